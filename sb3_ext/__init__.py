@@ -1,0 +1,23 @@
+"""Agents that Stable-Baselines3 lacks, written as ordinary SB3 algorithms."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sb3_ext.qep import QEP
+
+__version__ = "0.1.0"
+__all__ = ["QEP"]
+
+# Algorithms load on first use, so that importing the package does not import torch.
+_MODULES = {"QEP": "sb3_ext.qep"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return getattr(import_module(_MODULES[name]), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,154 @@
+"""Replay with n-step returns, uniform or prioritized, for any number of environments and for ``Dict`` observations.
+
+A transition's index is ``position * n_envs + environment``.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch as th
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.her import HerReplayBuffer
+
+
+class MultiStepSamples(NamedTuple):
+    """SB3's replay sample with two more fields. All but the observations and ``indices``, [B], are [B, 1]."""
+
+    observations: Any
+    actions: th.Tensor
+    next_observations: Any
+    dones: th.Tensor  # 1 where the episode terminated; a time-out is 0
+    rewards: th.Tensor  # discounted and summed over the steps taken
+    discounts: th.Tensor  # gamma to the power of the steps taken
+    weights: th.Tensor | None  # importance weights, if prioritized
+    indices: np.ndarray
+
+
+def cut_open_episodes(buffer: ReplayBuffer) -> None:
+    """Mark the newest transitions as timed out, so that no n-step return runs on into a restarted environment."""
+    if isinstance(buffer, HerReplayBuffer):
+        buffer.truncate_last_trajectory()
+    elif buffer.size() > 0 and buffer.handle_timeout_termination:
+        still_open = buffer.dones[buffer.pos - 1] == 0
+        buffer.dones[buffer.pos - 1, still_open] = buffer.timeouts[buffer.pos - 1, still_open] = 1
+
+
+class MultiStepReplayBuffer(ReplayBuffer):
+    """Uniform replay. A return stops early at an episode's end and at the newest transition.
+
+    :param n_steps: the most rewards in a return
+    :param gamma: the discount
+    :param rng: the source of the draws; by default one seeded from NumPy's global generator
+    """
+
+    def __init__(
+        self, *args: Any, n_steps: int = 1, gamma: float = 0.99, rng: np.random.Generator | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        if n_steps < 1:
+            raise ValueError(f"n_steps is {n_steps}, but it must be at least 1.")
+        if self.optimize_memory_usage:
+            raise ValueError(f"{type(self).__name__} does not support optimize_memory_usage=True.")
+        self.n_steps = n_steps
+        self.gamma = gamma
+        self.rng = rng or np.random.default_rng(np.random.randint(2**31))
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> MultiStepSamples:  # type: ignore[override]
+        return self.gather(self.rng.integers(self._n_stored(), size=batch_size), env)
+
+    def gather(self, indices: np.ndarray, env: VecNormalize | None = None) -> MultiStepSamples:
+        """The n-step transitions that start at ``indices``: [B]."""
+        capacity = self.buffer_size * self.n_envs
+        newest = (self.pos - 1) % self.buffer_size
+        room = (newest - indices // self.n_envs) % self.buffer_size
+        last = indices
+        returns = self._normalize_reward(self.rewards.take(last), env)
+        discounts = np.full(len(indices), self.gamma, dtype=np.float32)
+        for step in range(1, self.n_steps):
+            going = (self.dones.take(last) == 0) & (room >= step)
+            last = (last + going * self.n_envs) % capacity
+            returns = returns + going * discounts * self._normalize_reward(self.rewards.take(last), env)
+            discounts = np.where(going, discounts * self.gamma, discounts)
+        return MultiStepSamples(
+            observations=self._observations(self.observations, indices, env),
+            actions=self.to_torch(self._rows(self.actions, indices), copy=False),
+            next_observations=self._observations(self.next_observations, last, env),
+            dones=self._column(self.dones.take(last) * (1 - self.timeouts.take(last))),
+            rewards=self._column(returns),
+            discounts=self._column(discounts),
+            weights=None,
+            indices=indices,
+        )
+
+    def _n_stored(self) -> int:
+        if self.size() == 0:
+            raise ValueError("The replay buffer is empty: add a transition before sampling.")
+        return self.size() * self.n_envs
+
+    @staticmethod
+    def _rows(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return array.reshape(-1, *array.shape[2:]).take(indices, axis=0)
+
+    def _column(self, values: np.ndarray) -> th.Tensor:
+        return self.to_torch(values.astype(np.float32, copy=False)[:, None], copy=False)
+
+    def _observations(self, store: Any, indices: np.ndarray, env: VecNormalize | None) -> Any:
+        if isinstance(store, dict):
+            batch: Any = self._normalize_obs({key: self._rows(part, indices) for key, part in store.items()}, env)
+            return {key: self.to_torch(part, copy=False) for key, part in batch.items()}
+        batch = self._normalize_obs(self._rows(store, indices), env)
+        return self.to_torch(batch, copy=False)
+
+
+class PrioritizedReplayBuffer(MultiStepReplayBuffer):
+    """Proportional prioritized replay (Schaul et al., ICLR 2016). A new transition gets the highest priority seen.
+
+    :param alpha: a transition is drawn in proportion to its priority to this power
+    :param beta: the power of the importance weights, which are scaled so that a batch's largest is 1. The learner
+        may change the attribute as it goes.
+    :param epsilon: added to every error, so that no transition is lost for good
+    """
+
+    def __init__(self, *args: Any, alpha: float = 0.6, beta: float = 0.4, epsilon: float = 1e-6, **kwargs: Any) -> None:
+        from sb3_ext.common.sum_tree import SumTree  # numba takes half a second, which uniform replay need not pay
+
+        super().__init__(*args, **kwargs)
+        self.alpha = alpha
+        self.beta = beta
+        self.epsilon = epsilon
+        self.max_priority = 1.0
+        self.tree = SumTree(self.buffer_size * self.n_envs)
+
+    def add(self, *args: Any, **kwargs: Any) -> None:
+        indices = self.pos * self.n_envs + np.arange(self.n_envs)
+        super().add(*args, **kwargs)
+        self.tree[indices] = np.full(self.n_envs, self.max_priority**self.alpha)
+
+    def reset(self) -> None:
+        super().reset()
+        self.max_priority = 1.0
+        self.tree = type(self.tree)(self.tree.size)
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> MultiStepSamples:  # type: ignore[override]
+        self._n_stored()
+        # One draw from each equal slice of the total.
+        indices = self.tree.find((np.arange(batch_size) + self.rng.random(batch_size)) * self.tree.total / batch_size)
+        masses = self.tree[indices]
+        return self.gather(indices, env)._replace(weights=self._column((masses.min() / masses) ** self.beta))
+
+    def update_priorities(self, indices: np.ndarray, errors: np.ndarray) -> None:
+        """Set the priorities of a sample's ``indices`` to the absolute ``errors``, both [B]."""
+        priorities = np.abs(errors.astype(np.float64)) + self.epsilon
+        if not np.isfinite(priorities).all():
+            raise FloatingPointError("A TD error is NaN or infinite, so it cannot be a priority.")
+        self.max_priority = max(self.max_priority, float(priorities.max()))
+        self.tree[indices] = priorities**self.alpha
+
+
+class DictMultiStepReplayBuffer(MultiStepReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
+    """``MultiStepReplayBuffer`` for ``Dict`` observations."""
+
+
+class DictPrioritizedReplayBuffer(PrioritizedReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
+    """``PrioritizedReplayBuffer`` for ``Dict`` observations."""

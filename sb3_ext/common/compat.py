@@ -1,0 +1,48 @@
+"""Every difference between the supported pairs: SB3 2.2 with Gymnasium 0.29, and the current releases."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common import utils
+
+if TYPE_CHECKING or hasattr(utils, "LinearSchedule"):
+    # SB3's own class, so that a zip of an SB3 algorithm opens without this project.
+    from stable_baselines3.common.utils import LinearSchedule
+else:
+
+    @dataclass
+    class LinearSchedule:
+        """Goes from ``start`` to ``end`` over the first ``end_fraction`` of training, then stays."""
+
+        start: float
+        end: float
+        end_fraction: float
+
+        def __call__(self, progress_remaining: float) -> float:
+            share = min((1 - progress_remaining) / self.end_fraction, 1.0)
+            return self.start + share * (self.end - self.start)
+
+
+def constant_value(schedule: Any) -> float | None:
+    """The value of SB3's ``ConstantSchedule``, which 2.2 lacks; None for anything else."""
+    return schedule.val if isinstance(schedule, getattr(utils, "ConstantSchedule", ())) else None
+
+
+def discounts_of(samples: Any) -> Any:
+    """The n-step discounts of a replay sample, or None. SB3 2.2's samples have no such field."""
+    return getattr(samples, "discounts", None)
+
+
+def ordered_dict_space(items: list[tuple[str, spaces.Space]]) -> spaces.Dict:
+    """A ``Dict`` space in the order given. Gymnasium sorts a mapping's keys in some versions, but never a list's."""
+    return spaces.Dict(items)
+
+
+def first_values(space: spaces.Space) -> np.ndarray:
+    """The lowest value of a ``Discrete`` or ``MultiDiscrete`` space, and 0 for any other."""
+    return np.asarray(getattr(space, "start", 0))
+
+
+__all__ = ["LinearSchedule", "constant_value", "discounts_of", "first_values", "ordered_dict_space"]

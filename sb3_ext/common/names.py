@@ -1,0 +1,36 @@
+"""Classes by name, for files that mention a class without being able to run code."""
+
+import sys
+from importlib import import_module
+
+
+def name_of(cls: type) -> str:
+    """The name that ``find_class`` takes."""
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def find_class(name: str, bases: type | tuple[type, ...]) -> type:
+    """The subclass of ``bases`` called ``package.module.Class`` or ``package.module:Class``.
+
+    Nothing is called, and neither the standard library nor a package's ``__main__`` is imported: no wrapper, network
+    or optimizer lives there, and importing some of them has effects.
+    """
+    module_name, _, path = name.partition(":") if ":" in name else name.rpartition(".")
+    parts = module_name.split(".")
+    if not all(part.isidentifier() for part in parts) or "<locals>" in path:
+        raise LookupError(f"{name} is not a class that can be imported, as package.module.Class can")
+    if module_name != "__main__" and (parts[0] in sys.stdlib_module_names or "__main__" in parts):
+        raise LookupError(f"{name} is not {_describe(bases)}")
+    try:
+        found: object = import_module(module_name)
+        for attribute in path.split("."):
+            found = getattr(found, attribute)
+    except (ImportError, AttributeError) as error:
+        raise LookupError(f"{name} cannot be imported ({error})") from error
+    if not (isinstance(found, type) and issubclass(found, bases)):
+        raise LookupError(f"{name} is not {_describe(bases)}")
+    return found
+
+
+def _describe(bases: type | tuple[type, ...]) -> str:
+    return "a subclass of " + " or ".join(base.__name__ for base in (bases if isinstance(bases, tuple) else [bases]))

@@ -1,0 +1,68 @@
+"""Optimizers for small networks, whose steps cost more in calls than in arithmetic."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch as th
+
+
+class _EagerOptimizer(th.optim.Optimizer):
+    """torch shields these methods from ``torch.compile``, and imports the compiler (1.5 s, 70 MiB) to do so."""
+
+    add_param_group = inspect.unwrap(th.optim.Optimizer.add_param_group)
+    state_dict = inspect.unwrap(th.optim.Optimizer.state_dict)
+    load_state_dict = inspect.unwrap(th.optim.Optimizer.load_state_dict)
+    zero_grad = inspect.unwrap(th.optim.Optimizer.zero_grad)
+
+    def _patch_step_function(self) -> None:
+        # The inherited version also wraps `step` in a profiler record, a third of a small step's time.
+        self._zero_grad_profile_name = f"Optimizer.zero_grad#{type(self).__name__}.zero_grad"
+
+
+class FusedAdam(_EagerOptimizer):
+    """``torch.optim.AdamW`` as one call of its fused kernel. With no weight decay, the default, it is Adam."""
+
+    def __init__(
+        self,
+        params: Iterable[th.Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        # `fused` makes `load_state_dict` put the step counts on the parameters' device, where the kernel reads them.
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "fused": True})
+
+    def step(self, closure: Callable[[], float] | None = None) -> Any:
+        loss = None if closure is None else closure()
+        for group in self.param_groups:
+            params = [param for param in group["params"] if param.grad is not None]
+            if not params:
+                continue
+            states = [self.state[param] or self._start(param) for param in params]
+            steps = [state["step"] for state in states]
+            with th.no_grad():
+                th._foreach_add_(steps, [steps[0].new_ones(())] * len(steps))
+                th._fused_adamw_(
+                    params,
+                    [param.grad for param in params],
+                    [state["exp_avg"] for state in states],
+                    [state["exp_avg_sq"] for state in states],
+                    [],
+                    steps,
+                    lr=group["lr"],
+                    beta1=group["betas"][0],
+                    beta2=group["betas"][1],
+                    weight_decay=group["weight_decay"],
+                    eps=group["eps"],
+                    amsgrad=False,
+                    maximize=False,
+                )
+        return loss
+
+    def _start(self, param: th.Tensor) -> dict[str, th.Tensor]:
+        self.state[param].update(
+            step=th.zeros((), device=param.device), exp_avg=th.zeros_like(param), exp_avg_sq=th.zeros_like(param)
+        )
+        return self.state[param]

@@ -1,0 +1,171 @@
+"""QEP's networks: a critic, its target, and an actor that reads the critic's features."""
+
+from copy import deepcopy
+from typing import Any, ClassVar
+
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from torch import Tensor, nn
+
+from sb3_ext.common.compat import first_values
+from sb3_ext.common.mlp import RunningStandardizer, make_mlp
+from sb3_ext.common.optim import FusedAdam
+
+
+class QEPPolicy(BasePolicy):
+    """Acts with the evolved actor. The critic only teaches it.
+
+    :param net_arch: hidden widths, as ``dict(pi=[...], qf=[...])`` or as one list for both networks
+    :param activation_fn: the activation of both networks; ReLU has the fastest path
+    :param layer_norm: layer norm in the critic
+    :param actor_layer_norm: layer norm in the actor
+    :param standardize: scale the features by their running mean and deviation. It applies to vectors of real numbers
+        that reach the networks through an extractor without parameters.
+    :param optimizer_class: the critic's optimizer
+    :param actor_optimizer_class: follows the gradient that the evolution strategy estimates
+    """
+
+    default_extractor: ClassVar[type[BaseFeaturesExtractor]] = FlattenExtractor
+    default_net_arch: ClassVar[dict[str, list[int]]] = {"pi": [32, 32], "qf": [64, 64]}
+    action_space: spaces.Discrete
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Discrete,
+        lr_schedule: Schedule,
+        net_arch: list[int] | dict[str, list[int]] | None = None,
+        activation_fn: type[nn.Module] = nn.ReLU,
+        layer_norm: bool = True,
+        actor_layer_norm: bool = False,
+        standardize: bool = True,
+        features_extractor_class: type[BaseFeaturesExtractor] | None = None,
+        features_extractor_kwargs: dict[str, Any] | None = None,
+        normalize_images: bool = True,
+        optimizer_class: type[th.optim.Optimizer] = FusedAdam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+        actor_optimizer_class: type[th.optim.Optimizer] = FusedAdam,
+        actor_optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(
+            observation_space,
+            action_space,
+            features_extractor_class or self.default_extractor,
+            features_extractor_kwargs,
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+            normalize_images=normalize_images,
+        )
+        if net_arch is not None and not isinstance(net_arch, dict):
+            net_arch = {"pi": net_arch, "qf": net_arch}
+        self.net_arch = self.default_net_arch | (net_arch or {})
+        if len(self.net_arch) != 2:
+            raise ValueError(f"net_arch has the keys {list(net_arch or {})}, but QEP takes 'pi' (actor) and 'qf' (critic).")
+        self.activation_fn = activation_fn
+        self.layer_norm = layer_norm
+        self.actor_layer_norm = actor_layer_norm
+        self.standardize = standardize
+        self.actor_optimizer_class = actor_optimizer_class
+        self.actor_optimizer_kwargs = actor_optimizer_kwargs or {}
+
+        self.features_extractor = self.make_features_extractor()
+        self.features_extractor_target = deepcopy(self.features_extractor).requires_grad_(False).eval()
+        self.learns_features = bool(self.features_extractor.state_dict())
+        n_features, n_actions = self.features_extractor.features_dim, int(action_space.n)
+        scaled = standardize and not self.learns_features and _has_real_vector(observation_space)
+        self.standardizer = RunningStandardizer(n_features) if scaled else None
+        self.q_net = make_mlp(n_features, self.net_arch["qf"], n_actions, activation_fn, layer_norm)
+        self.q_net_target = deepcopy(self.q_net).requires_grad_(False).eval()
+        self.actor = make_mlp(n_features, self.net_arch["pi"], n_actions, activation_fn, actor_layer_norm).eval()
+
+        rate: dict[str, Any] = {"lr": lr_schedule(1)}  # the algorithm sets both rates before each update
+        critic_parameters = [*self.features_extractor.parameters(), *self.q_net.parameters()]
+        self.optimizer = optimizer_class(critic_parameters, **rate, **self.optimizer_kwargs)
+        self.actor_optimizer = actor_optimizer_class(self.actor.parameters(), **rate, **self.actor_optimizer_kwargs)
+        parts = observation_space.values() if isinstance(observation_space, spaces.Dict) else [observation_space]
+        self._has_offsets = any(first_values(part).any() for part in parts)
+
+    def features(self, obs: PyTorchObs, target: bool = False, update_statistics: bool = False) -> Tensor:
+        """The networks' inputs, [B, F], from the online extractor or the ``target`` one."""
+        if self._has_offsets:
+            obs = _from_zero(obs, self.observation_space)
+        extractor = self.features_extractor_target if target else self.features_extractor
+        features = extractor(preprocess_obs(obs, self.observation_space, self.normalize_images))
+        if self.standardizer is None:
+            return features
+        if update_statistics:
+            self.standardizer.update(features)
+        return self.standardizer(features)
+
+    def action_logits(self, obs: PyTorchObs) -> Tensor:
+        """The actor's logits, [B, A]."""
+        return self.actor(self.features(obs))
+
+    def q_values(self, obs: PyTorchObs) -> Tensor:
+        """The critic's values, [B, A]."""
+        return self.q_net(self.features(obs))
+
+    def critic_tensors(self, target: bool) -> list[Tensor]:
+        """The online or the ``target`` critic's weights, and such statistics as a batch norm keeps."""
+        extractor = self.features_extractor_target if target else self.features_extractor
+        head = self.q_net_target if target else self.q_net
+        return [t for t in (*extractor.parameters(), *extractor.buffers(), *head.parameters()) if t.is_floating_point()]
+
+    def forward(self, obs: PyTorchObs, deterministic: bool = False) -> Tensor:
+        return self._predict(obs, deterministic)
+
+    def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
+        logits = self.action_logits(observation)
+        if not deterministic:
+            logits = logits - th.empty_like(logits).exponential_().log()  # Gumbel noise: the argmax is a sample
+        return logits.argmax(dim=1) + int(self.action_space.start)
+
+    def set_training_mode(self, mode: bool) -> None:
+        # SB3 calls this for every prediction, and visiting each module costs more than the prediction.
+        if mode != self.training:
+            self.training = mode
+            self.features_extractor.train(mode)
+            if self.activation_fn is not nn.ReLU:  # the other layers act alike in both modes
+                self.q_net.train(mode)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        names = (
+            "net_arch activation_fn layer_norm actor_layer_norm standardize features_extractor_class "
+            "features_extractor_kwargs optimizer_class optimizer_kwargs actor_optimizer_class actor_optimizer_kwargs"
+        )
+        own = {name: getattr(self, name) for name in names.split()}
+        return super()._get_constructor_parameters() | own | {"lr_schedule": self._dummy_schedule}
+
+
+MlpPolicy = QEPPolicy
+
+
+class CnnPolicy(QEPPolicy):
+    """For images. The critic trains the encoder, and only the actor's head evolves."""
+
+    default_extractor = NatureCNN
+    default_net_arch: ClassVar[dict[str, list[int]]] = {"pi": [32], "qf": [64]}
+
+
+class MultiInputPolicy(QEPPolicy):
+    """For ``Dict`` observations."""
+
+    default_extractor = CombinedExtractor
+
+
+def _has_real_vector(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Dict):
+        return any(map(_has_real_vector, space.values()))
+    return isinstance(space, spaces.Box) and not is_image_space(space)
+
+
+def _from_zero(obs: Any, space: spaces.Space) -> Any:
+    """SB3's one-hot encoding assumes that discrete values start at 0."""
+    if isinstance(space, spaces.Dict):
+        return {key: _from_zero(part, space[key]) for key, part in obs.items()}
+    start = first_values(space)
+    return obs - th.as_tensor(start, device=obs.device) if start.any() else obs

@@ -1,0 +1,413 @@
+"""QEP: a Double-DQN critic, and an actor that an evolution strategy improves against it."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule, TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
+from torch import Tensor
+
+from sb3_ext.common import buffers
+from sb3_ext.common.compat import discounts_of
+from sb3_ext.common.evolution import EvolutionStrategy, Noise, Shaping
+from sb3_ext.common.mlp import DirectMlp
+from sb3_ext.common.saving import PickleFreeAlgorithm
+from sb3_ext.common.schedules import LinearSchedule, linear, value_at
+from sb3_ext.qep import losses
+from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy
+
+# Uniform batches are drawn together, up to this many features at once.
+_DRAW_FEATURES = 2**18
+
+_BUFFER_CLASSES: dict[tuple[bool, bool], type[ReplayBuffer]] = {  # by (prioritized, Dict observations)
+    (False, False): buffers.MultiStepReplayBuffer,
+    (False, True): buffers.DictMultiStepReplayBuffer,
+    (True, False): buffers.PrioritizedReplayBuffer,
+    (True, True): buffers.DictPrioritizedReplayBuffer,
+}
+
+
+class _Batch(NamedTuple):
+    """Transitions as the networks read them. Features are [B, F], ``indices`` [B], the rest [B, 1]."""
+
+    features: Tensor
+    next_features: Tensor
+    next_target_features: Tensor
+    actions: Tensor  # counted from 0
+    rewards: Tensor
+    discounts: Tensor  # 0 after termination
+    observations: Any = None  # for the target's own encoder
+    weights: Tensor | None = None
+    indices: Any = None
+
+
+class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
+    """Q-Evolutionary Policy: an off-policy actor-critic for discrete actions.
+
+    :param policy: ``"MlpPolicy"``, ``"CnnPolicy"``, ``"MultiInputPolicy"`` or a ``QEPPolicy`` class
+    :param env: an environment with ``Discrete`` actions, or its id
+    :param learning_rate: the critic's rate, a constant or a schedule
+    :param actor_learning_rate: the actor's rate, a constant or a schedule
+    :param buffer_size: transitions kept
+    :param learning_starts: random steps before the first update
+    :param batch_size: transitions in an update
+    :param tau: the share of the way that the target moves toward the critic; 1 is a hard copy
+    :param gamma: the discount
+    :param train_freq: steps of the vectorized environment between trainings, or ``(n, "episode")``
+    :param gradient_steps: critic updates in a training. -1 is one for each transition collected. None is one for
+        every 8, or -1 if ``train_freq`` counts episodes.
+    :param n_steps: rewards in a return before it bootstraps
+    :param target_update_interval: critic updates between moves of the target
+    :param use_target_network: if false, the critic is its own target
+    :param max_grad_value: clamp each element of the critic's gradient to this size; None does not
+    :param prioritized_replay: draw transitions by their TD error
+    :param priority_alpha: the power of the priorities
+    :param priority_beta: the power of the importance weights, a constant or a schedule
+    :param es_interval: critic updates between steps of the evolution strategy
+    :param population_size: perturbed actors scored in such a step
+    :param sigma: the deviation of the perturbations
+    :param mirrored: score each perturbation with its negative
+    :param es_noise: ``"rank_one"`` or ``"full"`` perturbations of the weight matrices
+    :param fitness: the ``"expected"`` value over the actor's actions, or that of one ``"sampled"`` action
+    :param fitness_shaping: weigh members by ``"z_score"`` or by ``"rank"``
+    :param normalize_advantage: scale each state's Q-values to one size in the fitness
+    :param uniformity_weight: the weight of the pull toward the uniform policy
+    :param exploration_fraction: the share of training over which ε, the chance of a random action, falls
+    :param exploration_initial_eps: ε at first
+    :param exploration_final_eps: ε in the end
+    :param replay_buffer_class: replaces the buffer that ``prioritized_replay`` and the observations choose
+    :param replay_buffer_kwargs: more arguments for the buffer
+    :param policy_kwargs: arguments of ``QEPPolicy``
+    """
+
+    algorithm_name = "QEP"
+    schedule_names = ("learning_rate", "actor_learning_rate", "priority_beta")
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": MlpPolicy,
+        "CnnPolicy": CnnPolicy,
+        "MultiInputPolicy": MultiInputPolicy,
+    }
+    policy: QEPPolicy
+    action_space: spaces.Discrete
+    replay_buffer: ReplayBuffer
+    train_freq: TrainFreq
+
+    def __init__(
+        self,
+        policy: str | type[QEPPolicy],
+        env: GymEnv | str,
+        learning_rate: float | Schedule = linear(2e-3),
+        actor_learning_rate: float | Schedule = linear(1e-2),
+        buffer_size: int = 100_000,
+        learning_starts: int = 1000,
+        batch_size: int = 128,
+        tau: float = 0.02,
+        gamma: float = 0.99,
+        train_freq: int | tuple[int, str] = 32,
+        gradient_steps: int | None = None,
+        n_steps: int = 5,
+        target_update_interval: int = 1,
+        use_target_network: bool = True,
+        max_grad_value: float | None = None,
+        prioritized_replay: bool = False,
+        priority_alpha: float = 0.6,
+        priority_beta: float | Schedule = linear(0.4, 1.0),
+        es_interval: int = 5,
+        population_size: int = 64,
+        sigma: float = 0.1,
+        mirrored: bool = True,
+        es_noise: Noise = "rank_one",
+        fitness: Literal["expected", "sampled"] = "expected",
+        fitness_shaping: Shaping = "z_score",
+        normalize_advantage: bool = True,
+        uniformity_weight: float = 0.01,
+        exploration_fraction: float = 0.2,
+        exploration_initial_eps: float = 1.0,
+        exploration_final_eps: float = 0.05,
+        replay_buffer_class: type[ReplayBuffer] | None = None,
+        replay_buffer_kwargs: dict[str, Any] | None = None,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+        _init_setup_model: bool = True,
+    ) -> None:
+        super().__init__(
+            policy,
+            env,
+            learning_rate,
+            buffer_size,
+            learning_starts,
+            batch_size,
+            tau,
+            gamma,
+            train_freq,
+            gradient_steps,  # type: ignore[arg-type]  # `_setup_model` replaces None
+            replay_buffer_class=replay_buffer_class,
+            replay_buffer_kwargs=replay_buffer_kwargs,
+            policy_kwargs=policy_kwargs,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
+            device=device,
+            seed=seed,
+            sde_support=False,
+            support_multi_env=True,
+        )
+        self.actor_learning_rate = actor_learning_rate
+        self.n_steps = n_steps
+        self.target_update_interval = target_update_interval
+        self.use_target_network = use_target_network
+        self.max_grad_value = max_grad_value
+        self.prioritized_replay = prioritized_replay
+        self.priority_alpha = priority_alpha
+        self.priority_beta = priority_beta
+        self.es_interval = es_interval
+        self.population_size = population_size
+        self.sigma = sigma
+        self.mirrored = mirrored
+        self.es_noise = es_noise
+        self.fitness = fitness
+        self.fitness_shaping = fitness_shaping
+        self.normalize_advantage = normalize_advantage
+        self.uniformity_weight = uniformity_weight
+        self.exploration_fraction = exploration_fraction
+        self.exploration_initial_eps = exploration_initial_eps
+        self.exploration_final_eps = exploration_final_eps
+        # Training draws from these alone, so that a prediction in a callback does not change it.
+        self._rng = np.random.default_rng(seed)
+        self._es_generator = th.Generator().manual_seed(int(self._rng.integers(2**63)))
+        self._generators_seed = seed
+        if _init_setup_model:
+            self._setup_model()
+
+    def _setup_model(self) -> None:
+        self._check_arguments()
+        self._setup_lr_schedule()
+        super().set_random_seed(self.seed)
+        if self.seed != self._generators_seed:  # else a loaded model's generators go on where they were
+            self.set_random_seed(self.seed)
+        self._convert_train_freq()
+        if self.gradient_steps is None:
+            frequency, unit = self.train_freq
+            self.gradient_steps = max(frequency * self.n_envs // 8, 1) if unit == TrainFrequencyUnit.STEP else -1
+        self.replay_buffer = self._make_replay_buffer()
+        policy_class: Any = self.policy_class
+        policy = policy_class(self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs)
+        self.policy = policy.to(self.device)
+        self._strategy = EvolutionStrategy(
+            policy.actor, self.population_size, self.sigma, self.mirrored, self.es_noise, self.fitness_shaping
+        )
+        self._online_tensors = policy.critic_tensors(target=False)
+        self._target_tensors = policy.critic_tensors(target=True)
+        direct = not policy.learns_features and DirectMlp.supports(policy.q_net)
+        self._q, self._q_target, self._actor = (
+            DirectMlp(net) if direct else net for net in (policy.q_net, policy.q_net_target, policy.actor)
+        )
+
+    def _check_arguments(self) -> None:
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise ValueError(f"QEP takes Discrete actions, not {self.action_space}. SAC and TD3 take continuous ones.")
+        if self.fitness not in ("expected", "sampled"):
+            raise ValueError(f"fitness is {self.fitness!r}, but it must be 'expected' or 'sampled'.")
+        for name in ("buffer_size", "batch_size", "n_steps", "target_update_interval", "es_interval"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} is {getattr(self, name)}, but it must be at least 1.")
+        shares = "gamma tau uniformity_weight exploration_fraction exploration_initial_eps exploration_final_eps"
+        for name in shares.split():
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"{name} is {getattr(self, name)}, but it must lie between 0 and 1.")
+        if self.max_grad_value is not None and not self.max_grad_value > 0:
+            raise ValueError(f"max_grad_value is {self.max_grad_value}, but it must be above 0, or None.")
+
+    def _make_replay_buffer(self) -> ReplayBuffer:
+        is_dict = isinstance(self.observation_space, spaces.Dict)
+        cls = self.replay_buffer_class or _BUFFER_CLASSES[bool(self.prioritized_replay), is_dict]
+        kwargs: dict[str, Any] = {"device": self.device, "n_envs": self.n_envs}
+        if issubclass(cls, buffers.PrioritizedReplayBuffer):
+            kwargs["alpha"] = self.priority_alpha
+        elif self.prioritized_replay:
+            raise ValueError(f"prioritized_replay needs a PrioritizedReplayBuffer, which {cls.__name__} is not.")
+        if issubclass(cls, buffers.MultiStepReplayBuffer):
+            kwargs |= {"n_steps": self.n_steps, "gamma": self.gamma, "rng": self._rng}
+        elif self.n_steps > 1:
+            raise ValueError(f"n_steps is {self.n_steps}, but {cls.__name__} does not take it from QEP. Pass n_steps=1.")
+        if issubclass(cls, buffers.HerReplayBuffer):
+            kwargs["env"] = self.env
+        return cls(self.buffer_size, self.observation_space, self.action_space, **kwargs | self.replay_buffer_kwargs)
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        if seed is not None:
+            self._rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+            self._es_generator.manual_seed(int(self._rng.integers(2**63)))
+            self._generators_seed = self.seed
+
+    @property
+    def exploration_rate(self) -> float:
+        """ε: the chance that collection takes a uniformly random action."""
+        if self.exploration_fraction == 0:
+            return self.exploration_final_eps
+        schedule = LinearSchedule(self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction)
+        return schedule(self._current_progress_remaining)
+
+    @th.no_grad()
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # The argmax of Gumbel noise plus logits samples from the actor; of the noise alone, uniformly.
+        scores = self._rng.gumbel(size=(n_envs, int(self.action_space.n)))
+        if self.num_timesteps >= learning_starts:
+            features = self.policy.features(obs_as_tensor(self._last_obs, self.device))  # type: ignore[arg-type]
+            scores += self._actor(features).cpu().numpy() * (self._rng.random((n_envs, 1)) >= self.exploration_rate)
+        actions = scores.argmax(axis=1) + self.action_space.start
+        return actions, actions
+
+    def train(self, gradient_steps: int, batch_size: int) -> None:
+        self.policy.set_training_mode(True)
+        progress = max(self._current_progress_remaining, 0.0)  # the last rollout may overshoot the budget
+        rate, actor_rate = value_at(self.learning_rate, progress), value_at(self.actor_learning_rate, progress)
+        update_learning_rate(self.policy.optimizer, rate)
+        update_learning_rate(self.policy.actor_optimizer, actor_rate)
+        if isinstance(self.replay_buffer, buffers.PrioritizedReplayBuffer):
+            self.replay_buffer.beta = value_at(self.priority_beta, progress)
+
+        with th.no_grad():
+            for batch in self._batches(gradient_steps, batch_size):
+                errors = self._update_critic(batch)
+                self._n_updates += 1
+                if self.use_target_network and self._n_updates % self.target_update_interval == 0:
+                    th._foreach_lerp_(self._target_tensors, self._online_tensors, self.tau)
+                if isinstance(self.replay_buffer, buffers.PrioritizedReplayBuffer):
+                    self.replay_buffer.update_priorities(batch.indices, errors.cpu().numpy().ravel())
+                if self._n_updates % self.es_interval == 0:
+                    self._update_actor(batch)
+
+        self.logger.record("train/critic_loss", losses.critic_loss(errors, batch.weights).item())
+        self.logger.record("train/learning_rate", rate)
+        self.logger.record("train/actor_learning_rate", actor_rate)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+
+    def _batches(self, count: int, batch_size: int) -> Iterator[_Batch]:
+        """Unless an update changes the next batch, by priorities or a learned encoder, many are drawn at once."""
+        uniform = type(self.replay_buffer) in (buffers.MultiStepReplayBuffer, buffers.DictMultiStepReplayBuffer)
+        if self.policy.learns_features or not uniform:
+            for _ in range(count):
+                yield self._draw(batch_size)
+            return
+        together = max(_DRAW_FEATURES // (batch_size * self.policy.features_extractor.features_dim), 1)
+        for done in range(0, count, together):
+            columns = self._draw(min(together, count - done) * batch_size)[:6]
+            for parts in zip(*(column.split(batch_size) for column in columns), strict=True):
+                yield _Batch(*parts)
+
+    def _draw(self, size: int) -> _Batch:
+        samples: Any = self.replay_buffer.sample(size, env=self._vec_normalize_env)
+        with th.set_grad_enabled(self.policy.learns_features):
+            features = self.policy.features(samples.observations, update_statistics=True)
+        next_features = self.policy.features(samples.next_observations)
+        own_encoder = self.policy.learns_features and self.use_target_network
+        discounts = discounts_of(samples)
+        return _Batch(
+            features,
+            next_features,
+            self.policy.features(samples.next_observations, target=True) if own_encoder else next_features,
+            samples.actions.long() - int(self.action_space.start),
+            samples.rewards,
+            (1 - samples.dones) * (self.gamma if discounts is None else discounts),
+            samples.observations,
+            getattr(samples, "weights", None),
+            getattr(samples, "indices", None),
+        )
+
+    def _update_critic(self, batch: _Batch) -> Tensor:
+        """One gradient step. Returns the TD errors, [B, 1]."""
+        next_q = self._q(batch.next_features)
+        next_target_q = self._q_target(batch.next_target_features) if self.use_target_network else next_q
+        target = losses.double_q_target(batch.rewards, batch.discounts, next_q, next_target_q)
+        if isinstance(self._q, DirectMlp):
+            tape: list[Any] = []
+            q = self._q(batch.features, tape)
+            errors = q.gather(1, batch.actions) - target
+            self._q.backward(tape, losses.critic_loss_gradient(errors, batch.weights, batch.actions, q.shape[1]))
+        else:
+            self.policy.optimizer.zero_grad()
+            with th.enable_grad():
+                errors = self._q(batch.features).gather(1, batch.actions) - target
+                losses.critic_loss(errors, batch.weights).backward()
+        if self.max_grad_value is not None:
+            th.nn.utils.clip_grad_value_(self._online_tensors, self.max_grad_value, foreach=True)
+        self.policy.optimizer.step()
+        return errors.detach()
+
+    def _update_actor(self, batch: _Batch) -> None:
+        """One step of the evolution strategy."""
+        features = batch.features.detach()
+        if not self.use_target_network:
+            q = self._q(features)
+        elif self.policy.learns_features:
+            q = self._q_target(self.policy.features(batch.observations, target=True))
+        else:
+            q = self._q_target(features)
+        if self.normalize_advantage:
+            q = losses.unit_advantages(q)
+        draws = None
+        if self.fitness == "sampled":
+            draws = th.rand(self.population_size, len(q), generator=self._es_generator).to(q.device)
+        loss_fn = partial(losses.actor_loss, q=q, uniformity_weight=self.uniformity_weight, draws=draws)
+        member_losses = self._strategy.backward(features, loss_fn, self._es_generator)
+        self.policy.actor_optimizer.step()
+        self.logger.record("train/actor_loss", member_losses.mean().item())
+        agreement = self._actor(features).argmax(dim=1) == q.argmax(dim=1)
+        self.logger.record("train/actor_agreement", agreement.float().mean().item())
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str = "QEP",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        reset_num_timesteps: bool = True,
+        tb_log_name: str = "run",
+        progress_bar: bool = False,
+    ) -> tuple[int, BaseCallback]:
+        if reset_num_timesteps or self._last_obs is None:  # the environments are about to be reset
+            buffers.cut_open_episodes(self.replay_buffer)
+        setup = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+        self._update_current_progress_remaining(self.num_timesteps, max(self._total_timesteps, 1))
+        return setup
+
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        super().load_replay_buffer(path, truncate_last_traj)
+        if isinstance(self.replay_buffer, buffers.MultiStepReplayBuffer):
+            self.replay_buffer.rng = self._rng
+            if truncate_last_traj:
+                buffers.cut_open_episodes(self.replay_buffer)
+
+    def _excluded_save_params(self) -> list[str]:
+        rebuilt = ["_strategy", "_q", "_q_target", "_actor", "_online_tensors", "_target_tensors"]
+        return [*super()._excluded_save_params(), *rebuilt]
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "policy.optimizer", "policy.actor_optimizer"], []
