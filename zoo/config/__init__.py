@@ -1,0 +1,1 @@
+"""From flags and YAML to a checked configuration."""

@@ -1,0 +1,190 @@
+"""Checks values against a constructor's annotations, and turns them into its arguments."""
+
+import inspect
+import math
+import re
+import types
+import typing
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any, Literal, get_args, get_origin
+
+import torch as th
+from stable_baselines3.common.buffers import BaseBuffer
+
+from sb3_ext.common.names import find_class
+from sb3_ext.common.schedules import linear
+from zoo.config.limits import LIMITS, MAY_BE_INFINITE
+from zoo.config.values import ClassName, parse_expression, parse_scalar
+from zoo.errors import InputError, suggest
+
+_CLASS_BASES = (th.nn.Module, th.optim.Optimizer, BaseBuffer)
+_PREFIXES = {"nn": "torch.nn", "th": "torch", "gym": "gymnasium"}
+_BARE_NAME_MODULES = (
+    "torch.nn",
+    "torch.optim",
+    "stable_baselines3",
+    "stable_baselines3.common.buffers",
+    "stable_baselines3.common.torch_layers",
+    "stable_baselines3.common.sb2_compat.rmsprop_tf_like",
+)
+_DECIMAL_COMMA = re.compile(r"(lin_)?-?\d+(,\d+)+([eE]-?\d+)?")
+_KINDS: dict[Any, str] = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    type(None): "null",
+    list: "a list",
+    tuple: "a list",
+    dict: "a mapping",
+    type: "the name of a class",
+    Callable: "a schedule such as lin_0.001",
+}
+
+
+class _WrongKindError(Exception):
+    """The value is not of this member of a union. Another may fit."""
+
+
+def parameters_of(cls: type) -> dict[str, Any]:
+    """The annotation of each named argument of a constructor, and of its bases' if it passes ``**kwargs`` on."""
+    found: dict[str, Any] = {}
+    for base in cls.__mro__[:-1]:
+        if "__init__" not in vars(base):
+            continue
+        init = vars(base)["__init__"]
+        try:
+            hints = typing.get_type_hints(init)
+        except (NameError, TypeError):  # annotations that only a type checker can resolve
+            hints = {}
+        parameters = list(inspect.signature(init).parameters.values())[1:]
+        named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        found = {name: hints.get(name, Any) for name in named} | found
+        if not any(p.kind == p.VAR_KEYWORD for p in parameters):
+            break
+    return found
+
+
+def resolve_class(name: str, bases: type | tuple[type, ...], origin: str) -> type:
+    """The class of a dotted name. ``nn.``, ``th.``, and bare names from torch and SB3 are understood."""
+    first, dot, rest = name.strip().partition(".")
+    full = f"{_PREFIXES.get(first, first)}.{rest}" if dot else first
+    if not dot:
+        full = next((f"{m}.{first}" for m in _BARE_NAME_MODULES if hasattr(import_module(m), first)), first)
+    try:
+        return find_class(full, bases)
+    except LookupError as error:
+        hint = suggest(name, [f"nn.{n}" for n in dir(th.nn)]) if first == "nn" else ""
+        raise InputError(f"{origin}: {error}.{hint}") from None
+
+
+def convert_all(values: Mapping[Any, Any], annotations: Mapping[str, Any], origin: str, owner: str) -> dict[str, Any]:
+    """Arguments for ``owner`` from a mapping whose keys must all be among the ``annotations``."""
+    arguments = {}
+    for key, value in values.items():
+        where = getattr(values, "origins", {}).get(key, origin)
+        if key not in annotations:
+            raise InputError(f"{where}: {owner} has no setting {key}.{suggest(str(key), annotations, list_up_to=60)}")
+        arguments[key] = convert(key, value, annotations[key], where)
+    return arguments
+
+
+def convert(name: str, value: Any, annotation: Any, origin: str) -> Any:
+    """``value`` as its ``annotation`` wants it: 1e5 as an integer, lin_0.1 as a schedule, a name as its class."""
+    is_union = get_origin(annotation) in (typing.Union, types.UnionType)
+    # Text comes last, so that "0.1" is a number wherever a number will do.
+    members = sorted(get_args(annotation), key=lambda member: member is str) if is_union else [annotation]
+    if float in members or int in members:
+        _refuse_decimal_comma(name, value, origin)
+    for member in members:
+        try:
+            return _convert_to(member, name, value, origin)
+        except _WrongKindError:
+            continue
+    allowed = list(dict.fromkeys(kind for member in members for kind in _describe(member)))
+    if not allowed or allowed == ["null"]:
+        raise InputError(f"{origin}: {name} is a Python object, which a configuration cannot give.")
+    shown = "empty" if value is None else f"{value!r}" if isinstance(value, str) else value
+    raise InputError(f"{origin}: {name} is {shown}, but it must be {' or '.join(allowed)}.")
+
+
+def as_mapping(name: str, value: Any, origin: str) -> Any:
+    """A mapping, parsed first if it was written as a string such as ``"dict(a=1)"``; anything else as it is."""
+    return _parsed(name, value, origin) if isinstance(value, str) and re.search(r"[({]", value) else value
+
+
+def _parsed(name: str, text: str, origin: str) -> Any:
+    try:
+        return parse_expression(text)
+    except ValueError as error:
+        raise InputError(f"{origin}: {name}: {error}.") from None
+
+
+def _refuse_decimal_comma(name: str, value: Any, origin: str) -> None:
+    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
+        grouped = re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value)
+        meant = value.replace(",", "_" if grouped else ".")
+        raise InputError(f"{origin}: {name} is {value}, but a number has no comma. Did you mean {meant}?")
+
+
+def _describe(annotation: Any) -> list[str]:
+    kind = get_origin(annotation) or annotation
+    if kind is Literal:
+        return [str(choice) for choice in get_args(annotation)]
+    return [_KINDS[kind]] if kind in _KINDS else []
+
+
+def _convert_to(annotation: Any, name: str, value: Any, origin: str) -> Any:
+    kind, args = get_origin(annotation) or annotation, get_args(annotation)
+    scalar = parse_scalar(value) if isinstance(value, str) else value
+    if kind is Any:
+        return _convert_free(name, value, origin)
+    if kind in (bool, type(None)) and isinstance(scalar, kind):
+        return scalar
+    if kind in (int, float):
+        return _number(kind, name, scalar, origin)
+    if (kind is str and isinstance(value, str)) or (kind is Literal and value in args):
+        return str(value) if isinstance(value, str) else value
+    if kind is Callable and isinstance(value, str) and value.startswith("lin_"):
+        return linear(_number(float, name, parse_scalar(value.removeprefix("lin_")), origin))
+    if kind is type and isinstance(value, str):
+        base = args[0] if args and isinstance(args[0], type) and args[0] is not Any else _CLASS_BASES
+        return resolve_class(value, base, origin)
+    if kind in (list, tuple):
+        items = _parsed(name, value, origin) if isinstance(value, str) and re.search(r"[(\[]", value) else value
+        fixed = kind is tuple and args and args[-1] is not Ellipsis
+        if isinstance(items, list | tuple) and not (fixed and len(items) != len(args)):
+            kinds = args if fixed else [args[0] if args else Any] * len(items)
+            return kind(convert(name, item, k, origin) for item, k in zip(items, kinds, strict=True))
+    if kind is dict and isinstance(mapping := as_mapping(name, value, origin), dict):
+        if not args or args[1] is Any:
+            return _convert_free(name, mapping, origin)
+        return {key: convert(name, item, args[1], origin) for key, item in mapping.items()}
+    raise _WrongKindError
+
+
+def _convert_free(name: Any, value: Any, origin: str) -> Any:
+    """With no annotation to go by, only the names of classes change."""
+    if isinstance(value, ClassName) or (isinstance(value, str) and re.search(r"_class$|^activation_fn$", str(name))):
+        return resolve_class(value, _CLASS_BASES, origin)
+    if isinstance(value, dict):
+        return {key: _convert_free(key, item, origin) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_convert_free(name, item, origin) for item in value)
+    return value
+
+
+def _number(kind: type, name: str, value: Any, origin: str) -> Any:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise _WrongKindError
+    if isinstance(value, float):
+        if math.isnan(value) or (math.isinf(value) and name not in MAY_BE_INFINITE):
+            raise InputError(f"{origin}: {name} is {value}, but it must be a finite number.")
+        if kind is int and not value.is_integer():
+            raise _WrongKindError
+    limit = LIMITS.get(name)
+    if limit and not limit.allows(value):
+        as_share = f" Did you mean {value / 10 ** len(str(int(value))):g}?" if limit.high == 1 < value else ""
+        raise InputError(f"{origin}: {name} is {value}, but it must {limit}.{as_share}")
+    return kind(value)

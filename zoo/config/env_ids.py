@@ -1,0 +1,43 @@
+"""Finds an environment's id in Gymnasium's registry, importing the packages that register it."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+import gymnasium as gym
+
+from zoo.errors import InputError, blame_input, suggest
+
+
+def import_packages(packages: Sequence[str]) -> None:
+    """Import the modules that register environments. Every worker process does so too."""
+    for package in packages:
+        parts = package.split(".")
+        if parts[0] in sys.stdlib_module_names or "__main__" in parts:
+            raise InputError(f"{package} is not a package of environments.")
+        with blame_input(f"The package {package} cannot be imported", "Install it, or run from the folder that has it."):
+            import_module(package)
+
+
+def find_env(name: str, packages: Sequence[str]) -> tuple[str, list[str]]:
+    """The full id of ``[package:]Name[-vN]``, and the packages that must be imported to make it."""
+    package, _, env_id = name.strip().rpartition(":")
+    needed = list(dict.fromkeys([*packages, *([package] if package else [])]))
+    import_packages(needed)
+    looks_like_atari = env_id.startswith("ALE/") or "NoFrameskip" in env_id
+    if env_id not in gym.registry and looks_like_atari and "ale_py" not in needed:
+        if find_spec("ale_py") is None:
+            raise InputError(f'{env_id} needs the Atari emulator: pip install ".[atari]"')
+        return find_env(env_id, [*needed, "ale_py"])
+    if env_id in gym.registry:
+        return env_id, needed
+    versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id]
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0).id, needed
+    hint = suggest(env_id, gym.registry) or " If a package registers it, name that with --gym-packages."
+    raise InputError(f"There is no environment {env_id!r}.{hint}")
+
+
+def is_atari(env_id: str) -> bool:
+    return "AtariEnv" in str(gym.spec(env_id).entry_point)

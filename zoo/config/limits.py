@@ -1,0 +1,40 @@
+"""The range of each numeric setting, by its name, which SB3's algorithms share."""
+
+import math
+from typing import NamedTuple
+
+
+class Limit(NamedTuple):
+    low: float
+    high: float = math.inf
+    above_low: bool = False
+
+    def allows(self, number: float) -> bool:
+        return (number > self.low if self.above_low else number >= self.low) and number <= self.high
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"be {'above' if self.above_low else 'at least'} {self.low}"
+        if self.above_low:
+            return f"be above {self.low} and at most {self.high}"
+        return f"lie between {self.low} and {self.high}"
+
+
+_NAMES = {
+    Limit(0, 1): """gamma gae_lambda exploration_initial_eps exploration_final_eps uniformity_weight priority_alpha
+        priority_beta""",
+    Limit(0, 1, above_low=True): "tau exploration_fraction line_search_shrinking_factor",
+    Limit(0, above_low=True): """learning_rate actor_learning_rate clip_range clip_range_vf max_grad_norm
+        max_grad_value sigma delta_std target_kl clip_obs clip_reward rms_prop_eps""",
+    Limit(0): """learning_starts ent_coef vf_coef noise_std cg_damping target_policy_noise target_noise_clip
+        top_quantiles_to_drop_per_net n_critic_updates""",
+    Limit(1): """n_timesteps n_envs frame_stack eval_max_steps batch_size buffer_size n_steps n_epochs train_freq
+        target_update_interval policy_delay stats_window_size es_interval n_delta n_top n_eval_episodes cg_max_steps
+        line_search_max_iter sub_sampling_factor net_arch n_critics n_quantiles lstm_hidden_size n_lstm_layers""",
+    Limit(2): "population_size",
+    Limit(-1): "gradient_steps sde_sample_freq",
+    Limit(0, 2**32 - 1): "seed",
+}
+LIMITS = {name: limit for limit, names in _NAMES.items() for name in names.split()}
+
+MAY_BE_INFINITE = {"max_grad_norm", "clip_obs", "clip_reward"}

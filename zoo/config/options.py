@@ -1,0 +1,43 @@
+"""How a run is carried out and watched, as opposed to what it learns."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+EVAL_WIDTH = 25
+"""Episodes that are scored side by side."""
+
+FINAL_SEED = 2_000_000_000
+"""Episode i of a final score starts from this seed plus i."""
+
+SELECTION_SEED = FINAL_SEED + 100_000
+"""The same for the evaluations in mid-training, which choose the best model."""
+
+RESERVED_SEEDS = range(FINAL_SEED, SELECTION_SEED + 100_000)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Stored as a run's ``args.yml``. Each field is a flag of ``train``."""
+
+    eval_freq: int | None = None
+    eval_episodes: int = 5
+    final_episodes: int = 100
+    n_eval_envs: int = EVAL_WIDTH
+    save_freq: int = -1
+    save_replay_buffer: bool = False
+    checkpoint_seconds: float = 30.0
+    tensorboard_log: str | None = None
+    log_interval: int = -1
+    vec_env: str = "dummy"
+    device: str = "auto"
+    num_threads: int = -1
+    verbose: int = 1
+    progress: bool = False
+
+    @classmethod
+    def pick(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Those of ``values`` that are options and were given."""
+        return {field.name: values[field.name] for field in fields(cls) if values.get(field.name) is not None}
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)

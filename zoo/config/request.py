@@ -1,0 +1,75 @@
+"""Puts a new run's configuration together from what ``train`` was given."""
+
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from zoo.config.arguments import as_mapping
+from zoo.config.env_ids import find_env, is_atari
+from zoo.config.options import RESERVED_SEEDS
+from zoo.config.run_config import RunConfig, check
+from zoo.config.sources import choose_entry, is_one_run, read_conf
+from zoo.config.yaml_file import Located
+from zoo.errors import InputError
+from zoo.registry import find_algorithm
+
+# What a model's weights depend on, so a run that starts from those weights must keep it.
+_STRUCTURE = ("policy", "policy_kwargs", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper", "use_sde")
+
+
+@dataclass
+class Request:
+    """:param overrides: settings from the command line, which win over the file's
+    :param conf: the YAML file; by default the algorithm's own
+    :param inherited: the settings of the agent that training starts from, if they are known
+    """
+
+    overrides: Located
+    conf: Path | None = None
+    inherited: Located | None = None
+
+    def resolve(self) -> RunConfig:
+        settings = self._from_file()
+        if self.inherited is not None:
+            for key in _STRUCTURE:
+                settings.pop(key, None)
+                if key in self.inherited:
+                    settings.put(key, self.inherited[key], self.inherited.origins[key])
+        override(settings, self.overrides)
+        if "n_timesteps" not in settings:
+            raise InputError(f"{self.conf or settings['algo']} gives no n_timesteps. Add it there, or pass -n.")
+        if "seed" not in settings:
+            settings.put("seed", secrets.randbelow(1_000_000), "a random seed")
+        config = check(settings)
+        if config.seed + config.n_envs > RESERVED_SEEDS.start and config.seed < RESERVED_SEEDS.stop:
+            raise InputError(
+                f"{settings.origins['seed']}: the seeds from {RESERVED_SEEDS.start} to {RESERVED_SEEDS.stop} are kept "
+                "for evaluation. Choose another."
+            )
+        return config
+
+    def _from_file(self) -> Located:
+        content = read_conf(self.conf) if self.conf else None
+        repeated = content if content and is_one_run(content) else Located()
+        known = {"algo": "ppo", "env": "CartPole-v1"} | (self.inherited or {}) | repeated | self.overrides
+        spec = find_algorithm(str(known["algo"]))
+        if "algo" in repeated and find_algorithm(str(repeated["algo"])) != spec:
+            raise InputError(f"{self.conf} configures {repeated['algo']}, but --algo is {spec.name}. Drop --algo.")
+        packages = known.get("gym_packages") or []
+        env, packages = find_env(str(known["env"]), packages if isinstance(packages, list) else [str(packages)])
+        path = self.conf or spec.hyperparams_file
+        settings = choose_entry(content or read_conf(path), path, [env, str(known["env"])], is_atari(env))
+        settings.put("algo", spec.name, "--algo")
+        settings.put("env", env, "--env")
+        if packages:
+            settings.put("gym_packages", packages, "--gym-packages")
+        return settings
+
+
+def override(settings: Located, overrides: Located) -> None:
+    """Apply the command line. Its environment arguments add to those already there; the rest replace."""
+    before, origin = settings.get("env_kwargs"), settings.origins.get("env_kwargs", "")
+    settings.absorb(overrides)
+    before = as_mapping("env_kwargs", before, origin)
+    if isinstance(before, dict) and isinstance(overrides.get("env_kwargs"), dict):
+        settings["env_kwargs"] = {**before, **overrides["env_kwargs"]}

@@ -1,0 +1,84 @@
+"""Values as people type them, read without running anything."""
+
+import ast
+import re
+from typing import Any
+
+_DIGITS = r"\d+(?:_\d+)*"
+_INTEGER = re.compile(r"[-+]?(?:0|[1-9]\d*(?:_\d+)*)", re.ASCII)
+_FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}\.(?:{_DIGITS})?|\.{_DIGITS}|{_DIGITS}(?=[eE]))(?:[eE][-+]?\d+)?", re.ASCII)
+_WORDS: dict[str, Any] = {
+    **dict.fromkeys(["true", "yes", "on"], True),
+    **dict.fromkeys(["false", "no", "off"], False),
+    **dict.fromkeys(["", "~", "null"], None),
+    ".inf": float("inf"),
+    "-.inf": float("-inf"),
+    ".nan": float("nan"),
+}
+
+
+class ClassName(str):
+    """A name written without quotes in an expression, such as ``nn.ReLU``."""
+
+    __slots__ = ()
+
+
+def parse_scalar(text: str) -> Any:
+    """A number, a boolean or None if that is what the text spells, and otherwise the text."""
+    bare = text.strip().replace("\N{MINUS SIGN}", "-")
+    if _INTEGER.fullmatch(bare):
+        return int(bare)
+    if _FLOAT.fullmatch(bare):
+        return float(bare)
+    # Python's spelling only: a lower-case "none" is often the name of a mode.
+    return None if bare == "None" else _WORDS.get(bare.lower(), text)
+
+
+def parse_expression(text: str) -> Any:
+    """Literals, ``dict(...)`` and dotted names. Raises ``ValueError`` at anything else."""
+    try:
+        return _evaluate(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, TypeError, RecursionError, MemoryError) as error:
+        raise ValueError(f"it cannot be read ({getattr(error, 'msg', error)})") from None
+
+
+def parse_typed(text: str) -> Any:
+    """A value from the command line: a scalar, an expression if it looks like one, or else text."""
+    if re.match(r"""\s*(?:[\[({'"]|[\w.]+\()""", text):
+        return parse_expression(text)
+    return parse_scalar(text)
+
+
+def _evaluate(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(value=None | bool() | int() | float() | str() as value):
+            return value
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=ast.Constant(value=int() | float() as number)):
+            return -number if isinstance(sign, ast.USub) else number
+        case ast.List(elts=items):
+            return [_evaluate(item) for item in items]
+        case ast.Tuple(elts=items):
+            return tuple(_evaluate(item) for item in items)
+        case ast.Dict(keys=keys, values=values) if all(keys):
+            return _mapping([(_key(key), value) for key, value in zip(keys, values, strict=True) if key])
+        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords) if all(k.arg for k in keywords):
+            return _mapping([(keyword.arg, keyword.value) for keyword in keywords])
+        case ast.Name() | ast.Attribute() if re.fullmatch(r"[\w.]+", name := ast.unparse(node)):
+            return {"true": True, "false": False, "null": None}.get(name, ClassName(name))
+    raise ValueError(
+        f"{ast.unparse(node)} would run code. Only literals, dict(...) and dotted names of classes are allowed"
+    )
+
+
+def _key(node: ast.expr) -> Any:
+    key = _evaluate(node)
+    return str(key) if isinstance(key, ClassName) else key
+
+
+def _mapping(items: list[tuple[Any, ast.expr]]) -> dict[Any, Any]:
+    mapping = {}
+    for key, node in items:
+        if key in mapping:
+            raise ValueError(f"{key} is given twice")
+        mapping[key] = _evaluate(node)
+    return mapping

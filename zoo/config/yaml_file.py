@@ -1,0 +1,186 @@
+"""YAML in and out. The reader keeps line numbers and builds nothing but plain data."""
+
+import codecs
+import io
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.representer import SafeRepresenter
+
+from zoo.config.values import ClassName, parse_scalar
+from zoo.errors import InputError
+
+MAX_VALUES = 200_000
+"""Aliases can make a small file stand for billions of values. RL Zoo's largest has under 2,000."""
+
+_TAG = "tag:yaml.org,2002:"
+_ORDERED_DICT = "python/object/apply:collections.OrderedDict"
+
+
+class Located(dict[Any, Any]):
+    """A mapping that knows where each key was given, as ``file:line`` or a flag."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.origins: dict[Any, str] = {}
+
+    def put(self, key: Any, value: Any, origin: str) -> None:
+        self[key] = value
+        self.origins[key] = origin
+
+    def absorb(self, other: "Located") -> None:
+        self.update(other)
+        self.origins.update(other.origins)
+
+    def copy(self) -> "Located":
+        twin = Located()
+        twin.absorb(self)
+        return twin
+
+
+def read_yaml(path: Path) -> Located:
+    """The mapping in a file."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    return parse_yaml(_decode(data), str(path))
+
+
+def parse_yaml(text: str, label: str) -> Located:
+    """The mapping in ``text``. Errors name ``label`` and the line."""
+    text = _repair(text)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about reusing an anchor's name, which YAML allows
+            root = YAML(typ="safe", pure=True).compose(text)
+        value = None if root is None else _Builder(label).build(root)
+    except MarkedYAMLError as error:
+        mark = error.context_mark if "expected ':'" in str(error.problem) else error.problem_mark
+        line = "".join(text.split("\n")[mark.line : mark.line + 1])
+        remedy = "Indent with spaces, not tabs." if "\t" in line else "Write `key: value`, indented as its neighbours."
+        raise InputError(f"{label}:{mark.line + 1}: this is not valid YAML ({error.problem}). {remedy}") from None
+    except YAMLError as error:
+        raise InputError(f"{label} is not a text file of YAML ({str(error).splitlines()[0]}).") from None
+    except RecursionError:
+        raise InputError(f"{label} is nested too deeply, or an alias contains itself.") from None
+    if not isinstance(value, Located) or not value:
+        raise InputError(f"{label} holds no `key: value` pairs.")
+    return value
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def _repair(text: str) -> str:
+    """Mend what has only one meaning: ``key:value``, and no-break spaces or tabs where YAML wants spaces."""
+    lines, block_indent = [], None
+    for line in re.split(r"\r\n?|\n", text):
+        indent = len(line) - len(line.lstrip(" \xa0"))
+        if block_indent is None or (line.strip() and indent <= block_indent):  # a block of text is left as it is
+            line = (" " * indent + line[indent:]).rstrip(" \t\xa0")
+            line = re.sub(r"^( *[\w./-]+:)[\t\xa0]+", r"\1 ", line)
+            if not re.match(r" *\S+:( |$)", line):
+                line = re.sub(r"^( *[A-Za-z_]\w*:)(?=[^\s:/\\])", r"\1 ", line)
+            block_indent = indent if re.search(r"[:-] +[|>][-+\d]*( +#.*)?$", line) else None
+        lines.append(line)
+    return "\n".join(lines)
+
+
+class _Builder:
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.count = 0
+
+    def where(self, node: Node) -> str:
+        return f"{self.label}:{node.start_mark.line + 1}"
+
+    def build(self, node: Node) -> Any:
+        self.count += 1
+        if self.count > MAX_VALUES:
+            raise InputError(f"{self.label} expands to over {MAX_VALUES:,} values. Use fewer nested aliases.")
+        tag = str(node.tag).removeprefix(_TAG)
+        if isinstance(node, MappingNode) and tag == "map":
+            return self.mapping(node.value)
+        if isinstance(node, SequenceNode) and tag in ("seq", "python/tuple"):
+            return (list if tag == "seq" else tuple)(self.build(item) for item in node.value)
+        if isinstance(node, SequenceNode) and tag == _ORDERED_DICT:  # how RL Zoo writes a run's configuration
+            pairs = [pair.value for part in node.value if isinstance(part, SequenceNode) for pair in part.value]
+            if all(isinstance(pair, list) and len(pair) == 2 and isinstance(pair[0], Node) for pair in pairs):
+                return self.mapping(pairs)
+        if isinstance(node, ScalarNode) and tag.startswith("python/name:"):
+            return ClassName(tag.removeprefix("python/name:"))
+        if isinstance(node, ScalarNode) and tag in ("str", "int", "float", "bool", "null", "timestamp", "value"):
+            return self.scalar(node, tag)
+        raise InputError(f"{self.where(node)}: the tag !!{tag} is not allowed, as it could run code. Use plain values.")
+
+    def scalar(self, node: ScalarNode, tag: str) -> Any:
+        # A plain scalar's span is just its text, unless a tag or an anchor precedes it.
+        marked = node.end_mark.index - node.start_mark.index > len(node.value)
+        if tag == "str" and (node.style or (marked and not node.anchor)):
+            return node.value
+        value = parse_scalar(node.value)
+        return float(value) if tag == "float" and isinstance(value, int) else value
+
+    def mapping(self, pairs: list[Any]) -> Located:
+        merged, own = Located(), Located()
+        for key_node, value_node in pairs:
+            if str(key_node.tag) == _TAG + "merge":
+                parents = self.build(value_node)
+                for parent in reversed(parents if isinstance(parents, list) else [parents]):
+                    if not isinstance(parent, Located):
+                        raise InputError(f"{self.where(key_node)}: << must be followed by the alias of a mapping.")
+                    merged.absorb(parent)
+                continue
+            if not isinstance(key_node, ScalarNode):
+                raise InputError(f"{self.where(key_node)}: a key must be a name, not a list or a mapping.")
+            key = self.build(key_node) if str(key_node.tag) == _TAG + "int" else key_node.value
+            if key in own:
+                first = own.origins[key].rpartition(":")[2]
+                raise InputError(f"{self.where(key_node)}: {key} is given twice, first on line {first}. Keep one.")
+            own.put(key, self.build(value_node), self.where(key_node))
+        merged.absorb(own)
+        return merged
+
+
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def text(self, data: str) -> Node:
+        would_change = parse_scalar(data) != data or not re.fullmatch(r"[\w./ ()\[\]=,+-]*", data)
+        return self.represent_scalar(_TAG + "str", data, style='"' if would_change else None)
+
+    def number(self, data: float) -> Node:
+        node = self.represent_float(data)
+        node.value = re.sub(r"^(-?\d+)e", r"\1.0e", node.value)  # YAML 1.1 readers take 1e-05 for text
+        return node
+
+
+_Representer.add_representer(str, _Representer.text)
+_Representer.add_representer(float, _Representer.number)
+_Representer.add_representer(Located, _Representer.represent_dict)
+_Representer.add_representer(tuple, lambda self, data: self.represent_sequence(_TAG + "python/tuple", data))
+_Representer.add_representer(ClassName, lambda self, data: self.represent_scalar(f"{_TAG}python/name:{data}", "", "'"))
+
+
+def dump_yaml(mapping: dict[str, Any]) -> str:
+    """Text that ``parse_yaml`` reads as the same mapping."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = _Representer
+    yaml.default_flow_style = False
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = 2**20
+    text = io.StringIO()
+    yaml.dump(mapping, text)
+    return text.getvalue()

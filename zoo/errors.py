@@ -1,0 +1,56 @@
+"""How a command ends other than well, and help in wording it."""
+
+import difflib
+import signal
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class ZooError(Exception):
+    """Shown as its message, without a traceback."""
+
+    status = 1
+
+
+class InputError(ZooError):
+    """The user's input is wrong. The message names the cause and the remedy."""
+
+    status = 2
+
+
+class RunError(ZooError):
+    """The run failed."""
+
+
+class Stopped(BaseException):
+    """A signal ended the run. Not an ``Exception``, so that no environment's handler swallows it."""
+
+    def __init__(self, signum: int, message: str = "") -> None:
+        super().__init__(f"Stopped by {signal.Signals(signum).name}. {message}".strip())
+        self.signum = signum
+        self.status = 128 + signum
+
+
+def suggest(word: str, options: Iterable[str], list_up_to: int = 0) -> str:
+    """A sentence, after a space, with the option nearest to ``word``, or else all of them if they are few."""
+    by_folded = {option.casefold(): option for option in options}
+    if close := difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.6):
+        return f" Did you mean {by_folded[close[0]]}?"
+    return f" Choose from: {', '.join(by_folded.values())}." if 0 < len(by_folded) <= list_up_to else ""
+
+
+def describe(error: BaseException) -> str:
+    """An exception on one short line."""
+    text = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".:")
+    return text if len(text) <= 400 else text[:400] + "..."
+
+
+@contextmanager
+def blame_input(what: str, remedy: str = "") -> Iterator[None]:
+    """Report any failure in the block, which runs others' code on the user's values, as bad input."""
+    try:
+        yield
+    except ZooError:
+        raise
+    except Exception as error:
+        raise InputError(f"{what}: {describe(error)}. {remedy}".strip()) from error

@@ -1,0 +1,125 @@
+"""The algorithms that the zoo knows. Nothing here imports one until it is used."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from zoo.errors import InputError, blame_input, suggest
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+
+ENTRY_POINT_GROUP = "sb3_zoo.algorithms"
+HYPERPARAMS_FOLDER = Path(__file__).resolve().parents[1] / "hyperparams"
+
+_POLICIES = {"vector": "MlpPolicy", "image": "CnnPolicy", "dict": "MultiInputPolicy"}
+
+
+@dataclass(frozen=True)
+class AlgoSpec:
+    """All that the zoo knows of an algorithm.
+
+    :param name: what ``--algo`` takes
+    :param target: its class, as ``"module:Class"``
+    :param action_spaces: the names of the Gymnasium spaces that it acts in
+    :param policies: its policy for ``"vector"``, ``"image"`` and ``"dict"`` observations. Those of a kind that it
+        has no policy for are flattened.
+    :param hyperparams: its YAML file; by default ``NAME.yml`` among the zoo's
+    :param budget_unit: what ``n_timesteps`` counts
+    :param action_masks: whether it asks the environment for ``action_masks``, and ``predict`` takes them
+    :param draws_before_rollout: whether an iteration draws from torch's generator before ``on_rollout_start``, and
+        never after ``on_rollout_end``
+    :param zip_marks: the package of its policies and some of its attributes, which identify a zip that another
+        program wrote
+    """
+
+    name: str
+    target: str
+    action_spaces: tuple[str, ...]
+    policies: Mapping[str, str] = field(default_factory=_POLICIES.copy)
+    hyperparams: Path | None = None
+    budget_unit: str = "environment steps"
+    action_masks: bool = False
+    draws_before_rollout: bool = False
+    zip_marks: tuple[str, ...] = ()
+
+    @property
+    def hyperparams_file(self) -> Path:
+        return Path(self.hyperparams or HYPERPARAMS_FOLDER / f"{self.name}.yml")
+
+    def load_class(self) -> "type[BaseAlgorithm]":
+        module, _, name = self.target.partition(":")
+        with blame_input(f"{self.name} cannot be imported from {module}", "Install the package that provides it."):
+            return getattr(import_module(module), name)
+
+
+_BOX = ("Box",)
+_DISCRETE = ("Discrete",)
+_CHOICES = ("Discrete", "MultiDiscrete", "MultiBinary")
+_ALL = _BOX + _CHOICES
+_FLAT = {"vector": "MlpPolicy"}
+_LSTM = {"vector": "MlpLstmPolicy", "image": "CnnLstmPolicy", "dict": "MultiInputLstmPolicy"}
+_SB3, _CONTRIB = "stable_baselines3", "sb3_contrib"
+
+_BUILT_IN = (
+    AlgoSpec("qep", "sb3_ext.qep:QEP", _DISCRETE, zip_marks=("sb3_ext.qep",)),
+    AlgoSpec("a2c", f"{_SB3}:A2C", _ALL, zip_marks=(f"{_SB3}.common",)),
+    AlgoSpec("ddpg", f"{_SB3}:DDPG", _BOX, zip_marks=(f"{_SB3}.td3",)),
+    AlgoSpec("dqn", f"{_SB3}:DQN", _DISCRETE, zip_marks=(f"{_SB3}.dqn",)),
+    AlgoSpec("ppo", f"{_SB3}:PPO", _ALL, zip_marks=(f"{_SB3}.common", "clip_range")),
+    AlgoSpec("sac", f"{_SB3}:SAC", _BOX, zip_marks=(f"{_SB3}.sac",)),
+    AlgoSpec("td3", f"{_SB3}:TD3", _BOX, zip_marks=(f"{_SB3}.td3",)),
+    AlgoSpec(
+        "ars", f"{_CONTRIB}:ARS", _BOX + _DISCRETE, _FLAT, draws_before_rollout=True, zip_marks=(f"{_CONTRIB}.ars",)
+    ),
+    AlgoSpec("crossq", f"{_CONTRIB}:CrossQ", _BOX, _FLAT, zip_marks=(f"{_CONTRIB}.crossq",)),
+    AlgoSpec("ppo_lstm", f"{_CONTRIB}:RecurrentPPO", _ALL, _LSTM, zip_marks=(f"{_CONTRIB}.common.recurrent",)),
+    AlgoSpec(
+        "ppo_mask", f"{_CONTRIB}:MaskablePPO", _CHOICES, action_masks=True, zip_marks=(f"{_CONTRIB}.common.maskable",)
+    ),
+    AlgoSpec("qrdqn", f"{_CONTRIB}:QRDQN", _DISCRETE, zip_marks=(f"{_CONTRIB}.qrdqn",)),
+    AlgoSpec("tqc", f"{_CONTRIB}:TQC", _BOX, zip_marks=(f"{_CONTRIB}.tqc",)),
+    AlgoSpec("trpo", f"{_CONTRIB}:TRPO", _ALL, zip_marks=(f"{_SB3}.common", "cg_max_steps")),
+)
+BUILT_IN = {spec.name: spec for spec in _BUILT_IN}
+
+
+def _canonical(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def algorithm_names() -> list[str]:
+    """Every registered name. Other packages' entry points are listed, not loaded."""
+    plugged = {_canonical(point.name) for point in entry_points(group=ENTRY_POINT_GROUP)}
+    return [*BUILT_IN, *sorted(plugged - BUILT_IN.keys())]
+
+
+@cache
+def find_algorithm(name: str) -> AlgoSpec:
+    """The spec of that name, in any letter case and with ``-`` for ``_``."""
+    wanted = _canonical(name)
+    if wanted in BUILT_IN:
+        return BUILT_IN[wanted]
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        if _canonical(point.name) == wanted:
+            with blame_input(f"The entry point {point.value} of the algorithm {wanted} cannot be loaded"):
+                spec = point.load()
+            if not isinstance(spec, AlgoSpec) or spec.name != wanted:
+                raise InputError(f"The entry point {point.value} must be a zoo.registry.AlgoSpec named {wanted!r}.")
+            return spec
+    raise InputError(f"There is no algorithm {name!r}.{suggest(wanted, algorithm_names(), list_up_to=99)}")
+
+
+def all_algorithms() -> list[AlgoSpec]:
+    """Every spec that loads: one broken package must not hide the others."""
+    specs = []
+    for name in algorithm_names():
+        try:
+            specs.append(find_algorithm(name))
+        except InputError:
+            continue
+    return specs

@@ -1,0 +1,1 @@
+"""Training runs: their environments, folders, checkpoints and model files."""

@@ -1,0 +1,1 @@
+"""Scoring agents, and the record of a score."""
