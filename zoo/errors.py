@@ -45,6 +45,12 @@ def describe(error: BaseException) -> str:
     return text if len(text) <= 400 else text[:400] + "..."
 
 
+def refuse_newer(label: str, version: int, known: int) -> None:
+    """Refuse a file whose format is from a later release."""
+    if version > known:
+        raise InputError(f"{label} has format {version}, but this zoo reads up to format {known}. Upgrade sb3-ext.")
+
+
 @contextmanager
 def blame_input(what: str, remedy: str = "") -> Iterator[None]:
     """Report any failure in the block, which runs others' code on the user's values, as bad input."""
@@ -54,3 +60,14 @@ def blame_input(what: str, remedy: str = "") -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"{what}: {describe(error)}. {remedy}".strip()) from error
+
+
+@contextmanager
+def blame_run(what: str) -> Iterator[None]:
+    """Report any failure in the block, which steps an environment, as a failed run."""
+    try:
+        yield
+    except (ZooError, BrokenPipeError):
+        raise
+    except Exception as error:
+        raise RunError(f"{what}: {describe(error)}.") from error

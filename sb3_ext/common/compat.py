@@ -27,7 +27,8 @@ else:
 
 def constant_value(schedule: Any) -> float | None:
     """The value of SB3's ``ConstantSchedule``, which 2.2 lacks; None for anything else."""
-    return schedule.val if isinstance(schedule, getattr(utils, "ConstantSchedule", ())) else None
+    is_constant = isinstance(schedule, getattr(utils, "ConstantSchedule", ()))
+    return schedule.val if is_constant else None
 
 
 def discounts_of(samples: Any) -> Any:

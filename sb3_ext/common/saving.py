@@ -35,7 +35,9 @@ class PickleFreeAlgorithm(BaseAlgorithm):
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "lr_schedule"]
 
-    def save(self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None) -> None:
+    def save(
+        self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None
+    ) -> None:
         """Save as SB3 does, but without pickle, and replacing an older file only once the new one is whole."""
         state_dicts, variables = self._get_torch_save_params()
         skipped = {*(exclude or ()), *self._excluded_save_params()} - {*(include or ())}
@@ -90,7 +92,9 @@ class PickleFreeAlgorithm(BaseAlgorithm):
             with zipfile.ZipFile(file) as archive:
                 data = json.loads(archive.read("data"))
         except (zipfile.BadZipFile, KeyError, ValueError) as error:
-            raise ValueError(f"{label} is not a whole model file: it is cut off, or something else ({error}).") from error
+            raise ValueError(
+                f"{label} is not a whole model file: it is cut off, or something else ({error})."
+            ) from error
         if _HEADER not in data or data[_HEADER]["algorithm"] != cls.algorithm_name:
             other = data.get(_HEADER, {}).get("algorithm") or data.get("policy_class", {}).get("__module__", "unknown")
             raise ValueError(f"{label} holds a model of another algorithm ({other}), not of {cls.algorithm_name}.")

@@ -74,8 +74,8 @@ def _describe(value: Any) -> tuple[str, dict[str, Any]]:
             return "linear_schedule", {"start": value.start, "end": value.end, "end_fraction": value.end_fraction}
         case TabulatedSchedule():
             return "tabulated_schedule", {"values": value.values}
-    if constant_value(value) is not None:
-        return _describe(LinearSchedule(value(1), value(1), 1.0))
+    if (constant := constant_value(value)) is not None:
+        return _describe(LinearSchedule(constant, constant, 1.0))
     raise TypeError(f"{value!r} is not plain data, a space, a schedule, or a class of network, optimizer or buffer")
 
 

@@ -64,7 +64,9 @@ class QEPPolicy(BasePolicy):
             net_arch = {"pi": net_arch, "qf": net_arch}
         self.net_arch = self.default_net_arch | (net_arch or {})
         if len(self.net_arch) != 2:
-            raise ValueError(f"net_arch has the keys {list(net_arch or {})}, but QEP takes 'pi' (actor) and 'qf' (critic).")
+            raise ValueError(
+                f"net_arch has the keys {list(net_arch or {})}, but QEP takes 'pi' (actor) and 'qf' (critic)."
+            )
         self.activation_fn = activation_fn
         self.layer_norm = layer_norm
         self.actor_layer_norm = actor_layer_norm

@@ -99,7 +99,7 @@ class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
     policy: QEPPolicy
     action_space: spaces.Discrete
     replay_buffer: ReplayBuffer
-    train_freq: TrainFreq
+    train_freq: TrainFreq  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -242,7 +242,9 @@ class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
         if issubclass(cls, buffers.MultiStepReplayBuffer):
             kwargs |= {"n_steps": self.n_steps, "gamma": self.gamma, "rng": self._rng}
         elif self.n_steps > 1:
-            raise ValueError(f"n_steps is {self.n_steps}, but {cls.__name__} does not take it from QEP. Pass n_steps=1.")
+            raise ValueError(
+                f"n_steps is {self.n_steps}, but {cls.__name__} does not take it from QEP. Pass n_steps=1."
+            )
         if issubclass(cls, buffers.HerReplayBuffer):
             kwargs["env"] = self.env
         return cls(self.buffer_size, self.observation_space, self.action_space, **kwargs | self.replay_buffer_kwargs)

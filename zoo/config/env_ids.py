@@ -16,7 +16,9 @@ def import_packages(packages: Sequence[str]) -> None:
         parts = package.split(".")
         if parts[0] in sys.stdlib_module_names or "__main__" in parts:
             raise InputError(f"{package} is not a package of environments.")
-        with blame_input(f"The package {package} cannot be imported", "Install it, or run from the folder that has it."):
+        with blame_input(
+            f"The package {package} cannot be imported", "Install it, or run from the folder that has it."
+        ):
             import_module(package)
 
 

@@ -1,7 +1,11 @@
 """How a run is carried out and watched, as opposed to what it learns."""
 
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from zoo.config.yaml_file import read_yaml
+from zoo.errors import InputError
 
 EVAL_WIDTH = 25
 """Episodes that are scored side by side."""
@@ -9,10 +13,12 @@ EVAL_WIDTH = 25
 FINAL_SEED = 2_000_000_000
 """Episode i of a final score starts from this seed plus i."""
 
-SELECTION_SEED = FINAL_SEED + 100_000
+MAX_EPISODES = 100_000
+
+SELECTION_SEED = FINAL_SEED + MAX_EPISODES
 """The same for the evaluations in mid-training, which choose the best model."""
 
-RESERVED_SEEDS = range(FINAL_SEED, SELECTION_SEED + 100_000)
+RESERVED_SEEDS = range(FINAL_SEED, SELECTION_SEED + MAX_EPISODES)
 
 
 @dataclass(frozen=True)
@@ -41,3 +47,15 @@ class Options:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def read_options(path: Path) -> Options:
+    """The options in a run's ``args.yml``."""
+    content, kinds = read_yaml(path), get_type_hints(Options)
+    given = Options.pick(content)
+    for name, value in given.items():
+        if not isinstance(value, int | float if kinds[name] is float else kinds[name]):
+            raise InputError(
+                f"{content.origins[name]}: {name} is {value!r}, which --{name.replace('_', '-')} does not take."
+            )
+    return Options(**given)

@@ -33,9 +33,12 @@ class Request:
         if self.inherited is not None:
             for key in _STRUCTURE:
                 settings.pop(key, None)
-                if key in self.inherited:
-                    settings.put(key, self.inherited[key], self.inherited.origins[key])
+            settings.absorb(self.inherited.only(*_STRUCTURE))
+            if self.inherited["env"] == settings["env"]:
+                override(settings, self.inherited.only("env_kwargs"))
+        found = settings.only("env", "gym_packages")  # in full, with the package that the id named
         override(settings, self.overrides)
+        settings.absorb(found)
         if "n_timesteps" not in settings:
             raise InputError(f"{self.conf or settings['algo']} gives no n_timesteps. Add it there, or pass -n.")
         if "seed" not in settings:
@@ -55,15 +58,19 @@ class Request:
         spec = find_algorithm(str(known["algo"]))
         if "algo" in repeated and find_algorithm(str(repeated["algo"])) != spec:
             raise InputError(f"{self.conf} configures {repeated['algo']}, but --algo is {spec.name}. Drop --algo.")
-        packages = known.get("gym_packages") or []
-        env, packages = find_env(str(known["env"]), packages if isinstance(packages, list) else [str(packages)])
+        env, packages = find_env(str(known["env"]), _as_list(known.get("gym_packages")))
         path = self.conf or spec.hyperparams_file
         settings = choose_entry(content or read_conf(path), path, [env, str(known["env"])], is_atari(env))
         settings.put("algo", spec.name, "--algo")
+        packages = list(dict.fromkeys([*_as_list(settings.get("gym_packages")), *packages]))
         settings.put("env", env, "--env")
         if packages:
             settings.put("gym_packages", packages, "--gym-packages")
         return settings
+
+
+def _as_list(packages: object) -> list[str]:
+    return [str(package) for package in packages] if isinstance(packages, list) else [str(packages)] if packages else []
 
 
 def override(settings: Located, overrides: Located) -> None:

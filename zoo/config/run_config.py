@@ -13,7 +13,7 @@ from zoo.config.arguments import as_mapping, convert, convert_all, parameters_of
 from zoo.config.env_ids import find_env
 from zoo.config.sources import as_text
 from zoo.config.yaml_file import Located, dump_yaml
-from zoo.errors import InputError, blame_input, suggest
+from zoo.errors import InputError, blame_input, refuse_newer, suggest
 from zoo.registry import AlgoSpec, find_algorithm
 
 CONFIG_FORMAT = 1
@@ -34,7 +34,15 @@ _SETTINGS: dict[str, Any] = {
     "noise_type": Literal["normal", "ornstein-uhlenbeck"] | None,
     "noise_std": float | None,
 }
-_STRUCTURED = ("env_kwargs", "monitor_kwargs", "normalize", "env_wrapper", "vec_env_wrapper", "callback", "policy_kwargs")
+_STRUCTURED = (
+    "env_kwargs",
+    "monitor_kwargs",
+    "normalize",
+    "env_wrapper",
+    "vec_env_wrapper",
+    "callback",
+    "policy_kwargs",
+)
 _FLAGS = {"verbose": "--verbose", "device": "--device", "tensorboard_log": "--tensorboard-log"}
 _POLICY_GIVEN = ("observation_space", "action_space", "lr_schedule")
 
@@ -79,6 +87,11 @@ class RunConfig:
     def budget(self) -> int:
         return self.settings["n_timesteps"]
 
+    @property
+    def policy_kwargs(self) -> dict[str, Any]:
+        """As they were given, not yet checked against a policy."""
+        return _mapping(self.settings, "policy_kwargs")[0]
+
     def to_yaml(self) -> str:
         first = {key: self.settings[key] for key in ("algo", "env", "seed") if key in self.settings}
         return dump_yaml({"format": CONFIG_FORMAT} | first | self.settings)
@@ -102,9 +115,7 @@ def check(given: Located) -> RunConfig:
     """Check every setting, and raise ``InputError`` at the first that is wrong. Needs ``algo`` and ``env``."""
     settings = given.copy()
     version = convert("format", settings.pop("format", CONFIG_FORMAT), int, settings.origins.get("format", ""))
-    if version > CONFIG_FORMAT:
-        where = settings.origins["format"]
-        raise InputError(f"{where}: this has format {version}, but this zoo reads up to {CONFIG_FORMAT}. Upgrade it.")
+    refuse_newer(f"{settings.origins.get('format')}: the configuration", version, CONFIG_FORMAT)
     for key, flag in _FLAGS.items():
         if key in settings:
             raise InputError(f"{settings.origins[key]}: {key} is not a hyperparameter. Pass {flag}.")

@@ -45,7 +45,9 @@ def read_conf(path: Path) -> Located:
 
 def is_one_run(content: Located) -> bool:
     """Whether a file holds settings itself, as a run's ``config.yml`` does, and not an entry for each environment."""
-    has_entries = any(isinstance(value, Located) and ("-" in str(key) or key == "default") for key, value in content.items())
+    has_entries = any(
+        isinstance(value, Located) and ("-" in str(key) or key == "default") for key, value in content.items()
+    )
     return not has_entries and any(not isinstance(value, Located | None) for value in content.values())
 
 
@@ -55,7 +57,9 @@ def choose_entry(content: Located, path: Path, env_ids: Sequence[str], atari: bo
         return content.copy()
     for key, entry in content.items():
         if not isinstance(entry, Located | None):
-            raise InputError(f"{content.origins[key]}: {key} stands outside every entry. Indent it under an environment.")
+            raise InputError(
+                f"{content.origins[key]}: {key} stands outside every entry. Indent it under an environment."
+            )
         if key not in env_ids and str(key).casefold() == env_ids[0].casefold():
             raise InputError(f"{content.origins[key]}: there is no environment {key}. Did you mean {env_ids[0]}?")
     for key in [*env_ids, *(["atari"] if atari else []), "default"]:

@@ -37,10 +37,16 @@ class Located(dict[Any, Any]):
         self.update(other)
         self.origins.update(other.origins)
 
+    def only(self, *keys: Any) -> "Located":
+        """Those of ``keys`` that it has."""
+        part = Located()
+        for key in keys:
+            if key in self:
+                part.put(key, self[key], self.origins[key])
+        return part
+
     def copy(self) -> "Located":
-        twin = Located()
-        twin.absorb(self)
-        return twin
+        return self.only(*self)
 
 
 def read_yaml(path: Path) -> Located:

@@ -1,0 +1,34 @@
+default: &default
+  n_timesteps: 300_000
+  n_envs: 8
+  n_steps: 256
+  batch_size: 256
+  learning_rate: lin_1e-3
+  normalize: true
+
+Pendulum-v1:
+  <<: *default
+  n_timesteps: 102_400
+  n_steps: 200
+  batch_size: 200
+  gamma: 0.92
+  learning_rate: lin_2e-3
+
+MountainCarContinuous-v0:
+  <<: *default
+  n_timesteps: 51_200
+  use_sde: true
+  gamma: 0.999
+  policy_kwargs: {log_std_init: -1.0}
+
+atari:
+  n_timesteps: 5_000_000
+  env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper
+  frame_stack: 4
+  n_envs: 8
+  n_steps: 128
+  n_epochs: 3
+  batch_size: 256
+  learning_rate: lin_3e-4
+  clip_range: 0.1
+  ent_coef: 0.01

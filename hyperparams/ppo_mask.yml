@@ -1,0 +1,23 @@
+default: &default
+  n_timesteps: 300_000
+  n_envs: 8
+  n_steps: 256
+  batch_size: 256
+  learning_rate: lin_1e-3
+  normalize: true
+
+CartPole-v1:
+  <<: *default
+  n_timesteps: 49_152
+  n_steps: 64
+
+Acrobot-v1:
+  <<: *default
+  n_timesteps: 98_304
+
+MountainCar-v0:
+  <<: *default
+  n_envs: 16
+  n_steps: 32
+  n_epochs: 4
+  gae_lambda: 0.98

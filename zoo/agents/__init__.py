@@ -1,0 +1,1 @@
+"""Agents: their environments, their models and their files."""

@@ -1,0 +1,82 @@
+"""An agent's file: an SB3 zip with entries that make it stand alone."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_ext.common.files import atomic_write
+from sb3_ext.common.serialization import decode, encode
+from zoo.agents.normalization import Statistics
+from zoo.config.run_config import RunConfig
+from zoo.config.yaml_file import Located, parse_yaml
+from zoo.errors import InputError, describe, refuse_newer
+
+AGENT_FORMAT = 1
+_CONFIG, _RECORD = "zoo/config.yml", "zoo/agent.json"
+
+
+@dataclass
+class History:
+    """How training went: its time without evaluations, and ``steps``, ``seconds`` and ``mean`` at each of those."""
+
+    train_seconds: float | None = None
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    restarts: list[int] = field(default_factory=list)
+    """The steps at which a resume had to restart the open episodes."""
+
+
+@dataclass
+class Agent:
+    """All that it takes to act."""
+
+    model: BaseAlgorithm
+    config: RunConfig
+    statistics: Statistics
+    history: History
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[zipfile.ZipFile]:
+        """Write the file, with whatever the block adds. It replaces an older one only once it is whole."""
+        with atomic_write(path) as file:
+            self.model.save(file)  # type: ignore[arg-type]
+            with zipfile.ZipFile(file, "a") as archive:
+                record = {"format": AGENT_FORMAT, "statistics": encode(self.statistics), "history": vars(self.history)}
+                archive.writestr(_CONFIG, self.config.to_yaml())
+                archive.writestr(_RECORD, json.dumps(record))
+                yield archive
+
+    def save(self, path: Path) -> None:
+        with self.writing(path):
+            pass
+
+
+@contextmanager
+def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Open a model's zip. Damage that shows in the block is reported as bad input."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError) as error:
+        raise InputError(
+            f"{path} is not a whole SB3 model: it is cut off, damaged or something else ({describe(error)}). "
+            "Copy it again, or use another of the run's zips."
+        ) from error
+
+
+def read_record(archive: zipfile.ZipFile) -> tuple[Located, Statistics, History] | None:
+    """The settings, statistics and history in a zip, or None if another program wrote it."""
+    if _RECORD not in archive.namelist():
+        return None
+    record = json.loads(archive.read(_RECORD))
+    refuse_newer(str(archive.filename), record["format"], AGENT_FORMAT)
+    settings = parse_yaml(archive.read(_CONFIG).decode(), f"{archive.filename}/{_CONFIG}")
+    return settings, decode(record["statistics"]), History(**record["history"])

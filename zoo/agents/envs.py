@@ -1,0 +1,120 @@
+"""The one way in which environments are made, for training, scoring and showing alike."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
+from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.env_util import is_wrapped, unwrap_wrapper
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
+
+from zoo.agents.spaces import adapt
+from zoo.config.env_ids import import_packages, is_atari
+from zoo.config.run_config import RunConfig
+from zoo.errors import InputError, blame_input
+
+_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari"}  # by a word of the entry point
+
+
+class Episodes(gym.Wrapper):
+    """Knows the episode as the task defines it: with its own rewards, and going on after a lost Atari life."""
+
+    def __init__(self, env: gym.Env, monitor: Monitor, has_time_limit: bool) -> None:
+        super().__init__(env)
+        self.monitor = monitor
+        self.has_time_limit = has_time_limit
+        self.lives: Any = unwrap_wrapper(env, EpisodicLifeEnv)
+
+    @property
+    def raw_return(self) -> float:
+        return sum(self.monitor.rewards)
+
+    @property
+    def lost_life(self) -> bool:
+        """Whether the end that was just reported is only that of a life."""
+        return self.lives is not None and not self.lives.was_real_done
+
+    def start(self, seed: int) -> Any:
+        """Begin a new episode, even if the last was left with lives to spare. Returns its first observation."""
+        if self.lives is not None:
+            self.lives.was_real_done = True
+        return self.reset(seed=seed)[0]
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        # A wrapper outside the monitor, such as a time limit, ended the episode.
+        if (terminated or truncated) and "episode" not in info and not self.lost_life:
+            seconds = round(time.time() - self.monitor.t_start, 6)
+            info["episode"] = {"r": round(self.raw_return, 6), "l": len(self.monitor.rewards), "t": seconds}
+        return observation, reward, terminated, truncated, info
+
+
+def make_env(config: RunConfig, render_mode: str | None = None) -> Episodes:
+    """One environment with its arguments and wrappers. Unasked, none renders: some are ten times slower if they may."""
+    import_packages(config.gym_packages)
+    kwargs: dict[str, Any] = config.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
+    remedy = "Check its env_kwargs." if config.env_kwargs else ""
+    with blame_input(f"{config.env} cannot be made", remedy), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*is out of date", category=DeprecationWarning)
+        try:
+            env = gym.make(config.env, **kwargs)
+        except (gym.error.DependencyNotInstalled, ImportError) as error:
+            entry_point = str(gym.spec(config.env).entry_point)
+            for word, extra in _EXTRAS.items():
+                if word in entry_point:
+                    raise InputError(f'{config.env} needs an extra: pip install ".[{extra}]"') from error
+            raise
+    env = monitor = Monitor(env, **config.monitor_kwargs)
+    for wrapper in config.env_wrappers:
+        env = wrapper.build(env)
+    has_time_limit = is_wrapped(env, TimeLimit) or is_atari(config.env)
+    env = adapt(env, config.spec, config.env, own_extractor="features_extractor_class" in config.policy_kwargs)
+    return Episodes(env, monitor, has_time_limit)
+
+
+def wrap_vec_env(env: VecEnv, config: RunConfig) -> VecEnv:
+    """Add the vectorized wrappers, in RL Zoo's order where that works."""
+    for wrapper in config.vec_env_wrappers:
+        env = wrapper.build(env)
+    # A replay buffer stores what goes into the normalization, so there the frames must already be stacked.
+    replays = issubclass(config.spec.load_class(), OffPolicyAlgorithm)
+    for add in (_stack, _normalize) if replays else (_normalize, _stack):
+        env = add(env, config)
+    return BaseAlgorithm._wrap_env(env)  # puts an image's channels first
+
+
+def _stack(env: VecEnv, config: RunConfig) -> VecEnv:
+    frames = config.settings.get("frame_stack") or 1
+    if frames == 1:
+        return env
+    with blame_input(f"{config.settings.origins['frame_stack']}: {config.env}'s frames cannot be stacked"):
+        return VecFrameStack(env, frames)
+
+
+def _normalize(env: VecEnv, config: RunConfig) -> VecEnv:
+    if config.normalize is None:
+        return env
+    space = env.observation_space
+    defaults: dict[str, Any] = {
+        "gamma": config.model_kwargs.get("gamma", 0.99),
+        "norm_obs": isinstance(space, spaces.Box),
+    }
+    if isinstance(space, spaces.Dict):
+        keys = [key for key, part in space.spaces.items() if isinstance(part, spaces.Box)]
+        defaults |= {"norm_obs": bool(keys), "norm_obs_keys": keys}
+    with blame_input(f"{config.settings.origins['normalize']}: {config.env} cannot be normalized"):
+        return VecNormalize(env, **defaults | config.normalize)
+
+
+def vec_wrappers(env: VecEnv) -> Iterator[VecEnvWrapper]:
+    """From the outermost in."""
+    while isinstance(env, VecEnvWrapper):
+        yield env
+        env = env.venv

@@ -1,0 +1,58 @@
+"""Builds a model from a configuration, and chooses where it runs."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.vec_env import VecEnv
+
+from zoo.agents.spaces import observation_kind
+from zoo.config.run_config import RunConfig
+from zoo.errors import InputError, blame_input
+
+_NOISES: dict[str, Any] = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
+
+
+def prepare_torch(space: spaces.Space, device: str, num_threads: int) -> th.device:
+    """Set the threads and pick the device. Unless there are images, one CPU thread is the fastest."""
+    parts = space.spaces.values() if isinstance(space, spaces.Dict) else [space]
+    has_images = any(observation_kind(part) == "image" for part in parts)
+    if num_threads > 0 or not has_images:
+        th.set_num_threads(max(num_threads, 1))
+    if device == "auto":
+        return th.device("cuda" if has_images and th.cuda.is_available() else "cpu")
+    with blame_input(f"--device {device} cannot be used here", "Try --device cpu."):
+        return th.zeros(1, device=device).device
+
+
+def build_model(config: RunConfig, env: VecEnv, device: th.device) -> BaseAlgorithm:
+    """A new model. The name of the policy that it gets is added to the configuration's settings."""
+    settings, policies = config.settings, config.spec.policies
+    kind = observation_kind(env.observation_space)
+    name = settings.get("policy")
+    # A tuple or a nest has become a Dict, which the policy for vectors cannot read.
+    if name is None or (kind == "dict" and name == policies.get("vector")):
+        name = policies[kind]
+        settings.put("policy", name, "policy")
+    policy, policy_kwargs = config.policy_class_and_kwargs(name)
+    kwargs = deepcopy(config.model_kwargs) | ({"policy_kwargs": policy_kwargs} if policy_kwargs else {})
+    if settings.get("noise_type"):
+        if not isinstance(env.action_space, spaces.Box):
+            raise InputError(f"{settings.origins['noise_type']}: action noise needs Box actions. Remove noise_type.")
+        zeros = np.zeros(env.action_space.shape)
+        kwargs["action_noise"] = _NOISES[settings["noise_type"]](zeros, zeros + settings["noise_std"])
+    algorithm: Any = config.spec.load_class()
+    with blame_input(f"{config.spec.name} cannot be built for {config.env} with these settings"):
+        return algorithm(policy, env, seed=config.seed, device=device, **kwargs)
+
+
+def copy_weights(source: BaseAlgorithm, model: BaseAlgorithm) -> None:
+    """Networks, optimizers, and loose tensors such as SAC's entropy coefficient."""
+    model.set_parameters(source.get_parameters(), device=model.device)  # type: ignore[arg-type]
+    for name, tensor in vars(source).items():
+        if isinstance(tensor, th.Tensor) and isinstance(own := getattr(model, name, None), th.Tensor):
+            own.data.copy_(tensor.detach())

@@ -1,0 +1,145 @@
+"""Fits an environment's spaces to what an algorithm takes."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import FlattenObservation
+from stable_baselines3.common.preprocessing import is_image_space
+from torch import nn
+
+from sb3_ext.common.compat import first_values
+from zoo.errors import InputError
+from zoo.registry import AlgoSpec, all_algorithms
+
+_SMALLEST_IMAGE = 36  # for SB3's NatureCNN
+_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def observation_kind(space: spaces.Space) -> str:
+    """The key of ``AlgoSpec.policies`` for this space."""
+    if isinstance(space, spaces.Dict):
+        return "dict"
+    return "image" if is_image_space(space) and not _is_small_image(space) else "vector"
+
+
+def adapt(env: gym.Env, spec: AlgoSpec, env_id: str, own_extractor: bool) -> gym.Env:
+    """Wrap ``env`` where SB3 would mishandle it. With an extractor of the user's own, small images stay images."""
+    _check_actions(env.action_space, spec, env_id)
+    if _from_zero(env.action_space) != env.action_space:
+        env = _ActionsFromZero(env)
+    parts = list(_parts(env.observation_space, (), env_id, own_extractor))
+    plain = _PlainObservations(env, parts)
+    if plain.observation_space != env.observation_space:
+        env = plain
+    if observation_kind(env.observation_space) not in spec.policies:
+        env = FlattenObservation(env)
+    if spec.action_masks and not _has_masks(env):
+        env = _EveryActionAllowed(env)
+    return env
+
+
+def _check_actions(space: spaces.Space, spec: AlgoSpec, env_id: str) -> None:
+    kinds = {cls.__name__ for cls in type(space).__mro__}
+    if kinds.isdisjoint(spec.action_spaces):
+        able = [other.name for other in all_algorithms() if not kinds.isdisjoint(other.action_spaces)]
+        remedy = f"These can: {', '.join(able)}." if able else "No algorithm can: convert them with an env_wrapper."
+        raise InputError(
+            f"{spec.name} takes {' or '.join(spec.action_spaces)} actions, so it cannot act in {env_id}, "
+            f"whose actions are {space}. {remedy}"
+        )
+
+
+def _is_small_image(space: Any) -> bool:
+    return is_image_space(space) and sorted(space.shape)[1] < _SMALLEST_IMAGE
+
+
+def _from_zero(space: spaces.Space) -> spaces.Space:
+    if isinstance(space, spaces.Discrete) and space.start != 0:
+        return spaces.Discrete(int(space.n))
+    if isinstance(space, spaces.MultiDiscrete) and (first_values(space).any() or space.nvec.ndim != 1):
+        return spaces.MultiDiscrete(space.nvec.ravel())
+    return space
+
+
+class _Part(NamedTuple):
+    """One leaf of a nested observation."""
+
+    path: tuple[Any, ...]
+    given: spaces.Space
+    plain: spaces.Space
+
+    @property
+    def key(self) -> str:
+        # SB3 keeps a module for each key, and torch refuses some names.
+        key = "/".join(map(str, self.path)).replace(".", "_")
+        return f"{key}_" if not key or hasattr(nn.ModuleDict, key) or key == "training" else key
+
+    def take(self, observation: Any) -> Any:
+        for step in self.path:
+            observation = observation[step]
+        if self.plain is self.given:
+            return observation
+        if is_image_space(self.given):
+            return np.ravel(observation).astype(np.float32) / 255
+        return np.reshape(observation - first_values(self.given), self.plain.shape or ())
+
+
+def _parts(space: spaces.Space, path: tuple[Any, ...], env_id: str, own_extractor: bool) -> Iterator[_Part]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for step, child in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            yield from _parts(child, (*path, step), env_id, own_extractor)
+    elif not isinstance(space, _LEAVES):
+        raise InputError(
+            f"{env_id} has {type(space).__name__} observations, which no algorithm takes. "
+            "Turn them into numbers with an env_wrapper."
+        )
+    elif isinstance(space, spaces.Box) and not space.shape:
+        yield _Part(path, space, spaces.Box(space.low[None], space.high[None], dtype=space.low.dtype.type))
+    elif path and _is_small_image(space) and not own_extractor:
+        yield _Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))
+    else:
+        yield _Part(path, space, _from_zero(space))
+
+
+class _PlainObservations(gym.ObservationWrapper):
+    """Tuples and nests become one flat ``Dict``, and discrete values start at 0."""
+
+    def __init__(self, env: gym.Env, parts: list[_Part]) -> None:
+        super().__init__(env)
+        self.parts = {part.key: part for part in parts}
+        if len(self.parts) < len(parts):
+            raise InputError(f"Two keys of {env.observation_space} differ only by '.', '/' or '_'. Rename one.")
+        self.whole = None if parts[0].path else parts[0]
+        nested = spaces.Dict({key: part.plain for key, part in self.parts.items()})
+        self.observation_space = self.whole.plain if self.whole else nested
+
+    def observation(self, observation: Any) -> Any:
+        if self.whole:
+            return self.whole.take(observation)
+        return {key: part.take(observation) for key, part in self.parts.items()}
+
+
+class _ActionsFromZero(gym.ActionWrapper):
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.action_space = _from_zero(env.action_space)
+
+    def action(self, action: Any) -> Any:
+        return np.reshape(action, self.env.action_space.shape or ()) + first_values(self.env.action_space)
+
+
+def _has_masks(env: gym.Env) -> bool:
+    try:
+        env.get_wrapper_attr("action_masks")
+    except AttributeError:
+        return False
+    return True
+
+
+class _EveryActionAllowed(gym.Wrapper):
+    def action_masks(self) -> np.ndarray:
+        flags_each = 2 if isinstance(self.action_space, spaces.MultiBinary) else 1
+        return np.ones(flags_each * spaces.flatdim(self.action_space), dtype=bool)

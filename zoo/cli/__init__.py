@@ -1,0 +1,55 @@
+"""The command line. A command imports torch only once its arguments have been read."""
+
+import os
+import shlex
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import sb3_ext
+from zoo.cli import enjoy, evaluate, leaderboard, train
+from zoo.cli.parsing import Parser
+from zoo.errors import Stopped, ZooError
+
+_COMMANDS = {"train": train, "evaluate": evaluate, "enjoy": enjoy, "leaderboard": leaderboard}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 0 done, 1 failed, 2 bad input, 128 + a signal that stopped it."""
+    parser = Parser(prog="sb3-zoo", description="Train, evaluate and compare reinforcement-learning agents.")
+    parser.add_argument("--version", action="version", version=sb3_ext.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        summary = str(module.__doc__)
+        module.add_arguments(commands.add_parser(name, help=summary, description=summary, prog=_as_typed(name)))
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # for the user's own environments and wrappers; last, so that it shadows nothing
+    try:
+        args = parser.parse_args(argv)
+        args.as_typed = _as_typed(args.command)
+        _COMMANDS[args.command].run(args)
+        sys.stdout.flush()
+    except (ZooError, Stopped) as error:
+        print(error, file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        print(f"{error.filename or 'The command failed'}: {error.strerror or error}.", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _as_typed(command: str) -> str:
+    """The command as this user starts it."""
+    program = Path(sys.argv[0])
+    if program.name != f"{command}.py":
+        return f"{program if program.name == 'sb3-zoo' and not shutil.which('sb3-zoo') else 'sb3-zoo'} {command}"
+    python = "python" if shutil.which("python") == sys.executable else sys.executable
+    return shlex.join([python, str(program)])

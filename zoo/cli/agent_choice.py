@@ -1,0 +1,105 @@
+"""How ``evaluate`` and ``enjoy`` are told which agent to use: by a path, or by RL Zoo's flags."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from zoo.cli.parsing import add_task_arguments, task_overrides, user_path, whole
+from zoo.config.sources import parse_pairs
+from zoo.errors import InputError, suggest
+from zoo.registry import find_algorithm
+from zoo.runs.folder import RunFolder, folder_name, run_numbers
+
+if TYPE_CHECKING:
+    from zoo.agents.agent_file import Agent
+    from zoo.scoring.episodes import Scorer
+
+
+def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("agent", nargs="?", type=user_path, metavar="RUN_OR_ZIP", help="default: the run that --algo and --env name")
+    add_task_arguments(parser)
+    add("-f", "--folder", type=user_path, default=Path("logs"), help="where runs are (default: logs)")
+    add("--exp-id", type=whole(-1), default=0, metavar="N", help="the run's number; 0, the default, is the latest")
+    add("--max-steps", type=whole(1), metavar="N", help="stop each episode after N steps")
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("--load-best", action="store_true", help="the best model of the evaluations in training")
+    which("--load-checkpoint", type=whole(0), metavar="STEPS", help="the model that --save-freq kept at that step")
+    which("--load-last-checkpoint", action="store_true", help="the latest checkpoint or kept model")
+    how = parser.add_mutually_exclusive_group().add_argument
+    how(
+        "--deterministic", action="store_false", dest="stochastic", default=False, help="take the best action (default)"
+    )
+    how("--stochastic", action="store_true", help="sample the actions")
+
+
+def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = None) -> "tuple[Agent, Scorer]":
+    """The chosen agent, and environments that fit it."""
+    overrides = task_overrides(args)
+    if args.max_steps:
+        overrides.absorb(parse_pairs([f"eval_max_steps:{args.max_steps}"], "--max-steps"))
+    path = _choose(args)
+
+    from zoo.agents.loading import check_spaces, load_agent
+    from zoo.scoring.episodes import Scorer
+
+    agent, trained_on = load_agent(path, overrides, args.device or "auto", args.num_threads or -1)
+    try:
+        scorer = Scorer(agent.config, n_envs, render_mode)
+    except InputError as error:
+        if trained_on in (None, agent.config.env):
+            raise
+        raise InputError(f"The agent trained on {trained_on}, not on {agent.config.env}. {error}") from error
+    check_spaces(agent.model, trained_on, scorer.env, agent.config.env)
+    return agent, scorer
+
+
+def model_file(path: Path) -> Path:
+    """A zip, whose suffix may be left out, or the final model of a run."""
+    if path.is_dir():
+        folder = RunFolder.open(path)
+        if not folder.model.exists():
+            latest = f", or use {folder.checkpoint}" if folder.checkpoint.exists() else ""
+            raise InputError(
+                f"{path} has no final model, as it has not finished. Finish it with train --resume{latest}."
+            )
+        return folder.model
+    for candidate in (path, path.with_name(f"{path.name}.zip")):
+        if candidate.is_file():
+            return candidate
+    siblings = [str(sibling) for sibling in path.parent.glob("*")]
+    raise InputError(f"{path} does not exist.{suggest(str(path), siblings)}")
+
+
+def _choose(args: argparse.Namespace) -> Path:
+    path = args.agent or _named_run(args)
+    if not (args.load_best or args.load_last_checkpoint or args.load_checkpoint is not None):
+        return model_file(path)
+    folder = RunFolder.open(path)
+    if args.load_best:
+        if not folder.best_model.exists():
+            raise InputError(f"{path} has no best model, as it made no evaluation. Drop --load-best.")
+        return folder.best_model
+    if args.load_last_checkpoint and folder.checkpoint.exists():
+        return folder.checkpoint
+    saved = folder.saved_steps()
+    if not saved:
+        raise InputError(f"{path} has no checkpoint. A finished run keeps those that --save-freq asked for.")
+    if not args.load_last_checkpoint and args.load_checkpoint not in saved:
+        raise InputError(f"{path} has no model at step {args.load_checkpoint}. It has: {', '.join(map(str, saved))}.")
+    return folder.model_at(saved[-1] if args.load_last_checkpoint else args.load_checkpoint)
+
+
+def _named_run(args: argparse.Namespace) -> Path:
+    algo, env = find_algorithm(args.algo or "ppo").name, args.env or "CartPole-v1"
+    parent = args.folder / algo
+    if args.exp_id == -1:  # RL Zoo's form for models that lie in the algorithm's folder itself
+        return parent / f"{folder_name(env)}.zip"
+    numbers = run_numbers(parent, env)
+    if not numbers:
+        raise InputError(
+            f"{args.folder} has no run of {algo} on {env}. Name a run's folder, or pass --algo, --env and -f."
+        )
+    if args.exp_id and args.exp_id not in numbers:
+        raise InputError(f"{parent} has no run {args.exp_id} on {env}. It has: {', '.join(map(str, numbers))}.")
+    return parent / f"{folder_name(env)}_{args.exp_id or numbers[-1]}"

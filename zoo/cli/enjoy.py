@@ -1,0 +1,60 @@
+"""Show an agent in a window, or write a GIF or an MP4 of it."""
+
+import argparse
+import os
+import sys
+from contextlib import ExitStack, closing
+from itertools import count
+
+from zoo.cli.agent_choice import add_agent_arguments, open_agent
+from zoo.cli.parsing import user_path, whole
+from zoo.errors import blame_run
+from zoo.report.video import Video
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_agent_arguments(parser)
+    add = parser.add_argument
+    add("-n", "--n-timesteps", type=whole(1), metavar="N", help="steps to play (default: 1000, unless --episodes)")
+    add("--episodes", type=whole(1), metavar="N", help="episodes to play")
+    add("--seed", type=whole(0, 2**32 - 1), default=0, help="of the first episode (default: 0)")
+    add("--verbose", type=whole(0), default=1, metavar="LEVEL", help="0 prints only the mean")
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("--no-render", action="store_true", help="only print the returns")
+    where("--video", type=user_path, metavar="FILE", help="write a .gif or an .mp4 in place of opening a window")
+
+
+def run(args: argparse.Namespace) -> None:
+    video = Video(args.video) if args.video else None
+    agent, scorer = open_agent(args, 1, "rgb_array" if video else None if args.no_render else _window())
+    from zoo.scoring.episodes import Scores
+
+    steps, budget = 0, args.n_timesteps or (None if args.episodes else 1000)
+    returns: list[float] = []
+    with ExitStack() as stack, closing(scorer), blame_run("Playing failed"):
+        if video:
+            stack.enter_context(video.recording(scorer.stage.get_attr("metadata")[0].get("render_fps") or 30))
+        for episode in range(args.episodes) if args.episodes else count():
+            scores = Scores(args.seed + episode, not args.stochastic, scorer.stage.cap)
+            for _ in scorer.play(agent, scores, 1):
+                if steps == budget:
+                    break
+                steps += 1
+                if video:
+                    video.add(scorer.stage.live[0].render())
+            if not scores.returns:
+                break
+            returns += scores.returns
+            if args.verbose:
+                capped = ", stopped at the cap" * scores.capped
+                print(f"episode {episode + 1}: return {scores.mean:.2f} in {scores.lengths[0]} steps{capped}")
+    print(f"mean return {sum(returns) / len(returns):.2f}" if returns else f"No episode ended in {steps} steps.")
+    if video:
+        print(video.path)
+
+
+def _window() -> str | None:
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
+        print("There is no screen, so nothing is shown. --video FILE.gif records the agent.", file=sys.stderr)
+        return None
+    return "human"

@@ -1,0 +1,79 @@
+"""What the commands' parsers share."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from zoo.config.sources import parse_pairs
+from zoo.config.values import parse_scalar
+from zoo.config.yaml_file import Located
+from zoo.errors import InputError, suggest
+from zoo.registry import algorithm_names, find_algorithm
+
+
+class Parser(argparse.ArgumentParser):
+    """Its errors are a line or two, not the whole usage."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message.rstrip('.')}. See `{self.prog} --help`.")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            word = unknown[0].partition("=")[0]
+            hint = suggest(word, self._option_string_actions) if word.startswith("-") else ""
+            raise InputError(f"{self.prog} does not take {unknown[0]}.{hint or f' See `{self.prog} --help`.'}")
+        return parsed, unknown
+
+
+def whole(low: int, high: float = math.inf) -> Callable[[str], int]:
+    """The type of a flag that takes an integer, which may be written as 1e5 or 100_000."""
+
+    def parse(text: str) -> int:
+        value = parse_scalar(text)
+        if isinstance(value, bool) or not isinstance(value, int | float) or not float(value).is_integer():
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number such as 100000, 100_000 or 1e5")
+        if not low <= value <= high:
+            allowed = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+            raise argparse.ArgumentTypeError(f"{text} is out of range: it must be {allowed}")
+        return int(value)
+
+    return parse
+
+
+def seconds(text: str) -> float:
+    value = parse_scalar(text)
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+    return float(value)
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that ``task_overrides`` reads, and those that say where to compute."""
+    add = parser.add_argument
+    add("--algo", help=f"one of: {', '.join(algorithm_names())}")
+    add("--env", help="a Gymnasium id, or package:Id-v0")
+    add("--gym-packages", nargs="+", action="extend", metavar="PACKAGE", help="modules that register environments")
+    add("--env-kwargs", nargs="+", action="extend", metavar="KEY:VALUE", help="arguments of the environment")
+    add("--device", help="cpu, cuda, ...; auto, the default, takes a GPU for images only")
+    add("--num-threads", type=whole(-1), metavar="N", help="torch's threads (default: 1, or all for images)")
+
+
+def task_overrides(args: argparse.Namespace) -> Located:
+    """The settings among those flags."""
+    overrides = Located()
+    if args.algo is not None:
+        overrides.put("algo", find_algorithm(args.algo).name, "--algo")
+    if args.env is not None:
+        overrides.put("env", args.env, "--env")
+    if args.gym_packages:
+        overrides.put("gym_packages", args.gym_packages, "--gym-packages")
+    if args.env_kwargs:
+        overrides.put("env_kwargs", parse_pairs(args.env_kwargs, "--env-kwargs"), "--env-kwargs")
+    return overrides

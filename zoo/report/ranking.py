@@ -1,0 +1,101 @@
+"""Groups results into tables of like tasks, and rows of like runs."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from pydantic import BaseModel
+
+from zoo.report.collect import Problem
+from zoo.scoring.result import Result
+
+LEADERBOARD_FORMAT = 1
+
+_Runs = dict[Path, Result]
+_NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages")
+
+
+class Row(BaseModel):
+    """One algorithm with one configuration. The statistics are over its seeds' mean scores."""
+
+    algo: str
+    variant: dict[str, Any]  # the settings that tell it from the algorithm's other rows
+    mean: float
+    std: float | None
+    seeds: list[int | None]
+    seed_means: list[float]
+    steps: float
+    train_seconds: float | None
+    capped_episodes: int
+    runs: list[str]
+
+
+class Table(BaseModel):
+    env: str
+    env_kwargs: dict[str, Any]
+    metric: str
+    rows: list[Row]
+
+
+class Leaderboard(BaseModel):
+    format: int = LEADERBOARD_FORMAT
+    tables: list[Table]
+    problems: list[Problem]
+
+
+def rank(results: _Runs, problems: list[Problem]) -> Leaderboard:
+    tables = [_table(runs) for runs in _grouped(results, lambda r: (r.env, r.env_kwargs, r.metric))]
+    return Leaderboard(tables=sorted(tables, key=lambda table: table.env), problems=problems)
+
+
+def _grouped(runs: _Runs, key: Callable[[Result], Any]) -> list[_Runs]:
+    groups: dict[str, _Runs] = defaultdict(dict)
+    for path, result in runs.items():
+        groups[json.dumps(key(result), sort_keys=True)][path] = result
+    return list(groups.values())
+
+
+def _first(runs: _Runs) -> Result:
+    return next(iter(runs.values()))
+
+
+def _settings(result: Result) -> dict[str, Any]:
+    return {key: value for key, value in result.config.items() if key not in _NOT_OF_A_ROW and value is not None}
+
+
+def _table(runs: _Runs) -> Table:
+    rows = []
+    for of_algo in _grouped(runs, lambda result: result.algo):
+        variants = _grouped(of_algo, _settings)
+        settings = [_settings(_first(variant)) for variant in variants]
+        keys = dict.fromkeys(key for own in settings for key in own)
+        differing = [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
+        rows += [
+            _row(variant, {key: own.get(key) for key in differing})
+            for variant, own in zip(variants, settings, strict=True)
+        ]
+    first = _first(runs)
+    rows.sort(key=lambda row: (-row.mean, row.steps))
+    return Table(env=first.env, env_kwargs=first.env_kwargs, metric=first.metric, rows=rows)
+
+
+def _row(runs: _Runs, variant: dict[str, Any]) -> Row:
+    # A seed that was run twice is not more evidence.
+    by_seed = sorted(_grouped(runs, lambda result: result.seed), key=lambda repeats: _first(repeats).seed or 0)
+    means = [fmean(result.mean for result in repeats.values()) for repeats in by_seed]
+    seconds = [result.train_seconds for result in runs.values() if result.train_seconds is not None]
+    return Row(
+        algo=_first(runs).algo,
+        variant=variant,
+        mean=fmean(means),
+        std=stdev(means) if len(means) > 1 else None,
+        seeds=[_first(repeats).seed for repeats in by_seed],
+        seed_means=means,
+        steps=fmean(result.steps for result in runs.values()),
+        train_seconds=fmean(seconds) if seconds else None,
+        capped_episodes=sum(result.evaluation.capped for result in runs.values() if result.evaluation),
+        runs=[str(path) for path in runs],
+    )

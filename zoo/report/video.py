@@ -1,0 +1,67 @@
+"""Writes frames to a GIF or an MP4."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from sb3_ext.common.files import atomic_write
+from zoo.errors import InputError
+
+_GIF_FPS = 50  # viewers slow down anything faster
+
+
+class Video:
+    """Checks the path at once, so that a bad one is refused before any episode is played."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._is_gif = path.suffix.lower() == ".gif"
+        if not self._is_gif and path.suffix.lower() != ".mp4":
+            raise InputError(f"--video {path}: the name must end in .gif or .mp4.")
+        if not self._is_gif and find_spec("imageio_ffmpeg") is None:
+            raise InputError('An MP4 needs an extra: pip install ".[video]". A GIF does not.')
+        if not path.parent.is_dir() or path.is_dir():
+            raise InputError(f"--video {path}: name a file in a folder that exists.")
+        self._images: list[Any] = []
+        self._encoder: Any = None
+        self._count = 0
+
+    @contextmanager
+    def recording(self, fps: float) -> Iterator[None]:
+        """The file appears when the block has ended well."""
+        self._fps, self._stride = fps, math.ceil(fps / _GIF_FPS)
+        with tempfile.TemporaryDirectory() as scratch:
+            self._draft = Path(scratch) / self.path.name
+            try:
+                yield
+            finally:
+                if self._encoder is not None:
+                    self._encoder.close()
+            if self._is_gif:
+                first, *rest = self._images
+                first.save(self._draft, save_all=True, append_images=rest, duration=1000 * self._stride / fps, loop=0)
+            with atomic_write(self.path) as file, self._draft.open("rb") as draft:
+                shutil.copyfileobj(draft, file)
+
+    def add(self, frame: Any) -> None:
+        """frame: [height, width, 3] of bytes."""
+        from PIL import Image
+
+        if getattr(frame, "ndim", 0) != 3:
+            raise InputError("The environment draws no frames in the render mode rgb_array, so it cannot be recorded.")
+        image = Image.fromarray(frame).convert("RGB")
+        if self._is_gif and self._count % self._stride == 0:
+            self._images.append(image.quantize(method=Image.Quantize.FASTOCTREE))
+        elif not self._is_gif:
+            if self._encoder is None:
+                from imageio_ffmpeg import write_frames
+
+                self._encoder = write_frames(self._draft, image.size, fps=self._fps, macro_block_size=2)
+                self._encoder.send(None)
+            self._encoder.send(image.tobytes())
+        self._count += 1

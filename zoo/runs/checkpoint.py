@@ -1,0 +1,114 @@
+"""A checkpoint: an agent's file that also holds all else that training needs in order to go on exactly."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch as th
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_ext.common.buffers import cut_open_episodes
+from sb3_ext.common.serialization import decode, encode
+from zoo.agents.agent_file import Agent, open_zip, read_record
+from zoo.agents.envs import vec_wrappers
+from zoo.config.run_config import RunConfig
+from zoo.config.yaml_file import Located
+from zoo.errors import InputError, refuse_newer
+from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
+from zoo.runs.watch import Watch
+
+CHECKPOINT_FORMAT = 1
+_HEADER, _LEARNER = "zoo/checkpoint.json", "zoo/learner"
+
+# Networks and optimizers are in the model's own entries, and a rollout buffer is empty between rollouts.
+_LEAVE = (th.nn.Module, th.optim.Optimizer, RolloutBuffer, VecEnv, Logger, th.device)
+_SKIP: dict[type, tuple[str, ...]] = {
+    BaseAlgorithm: ("verbose", "tensorboard_log", "start_time", "_num_timesteps_at_start", "policy_kwargs"),
+    BaseCallback: ("locals", "globals"),
+    VecEnv: ("class_attributes",),
+    Watch: ("files",),
+}
+
+
+def _roots(model: BaseAlgorithm, extras: dict[str, Any]) -> dict[str, Any]:
+    assert model.env is not None
+    return {"model": model} | {f"wrapper {i}": wrapper for i, wrapper in enumerate(vec_wrappers(model.env))} | extras
+
+
+def write_checkpoint(path: Path, agent: Agent, extras: dict[str, Any], generators: dict[str, Any]) -> None:
+    """Call between rollouts. ``extras`` are more objects whose state must go on, such as callbacks."""
+    model = agent.model
+    assert model.env is not None
+    with agent.writing(path) as archive:
+        header = {"format": CHECKPOINT_FORMAT, "steps": int(model.num_timesteps), "generators": encode(generators)}
+        archive.writestr(_HEADER, json.dumps(header))
+        capture(_roots(model, extras), _LEAVE, _SKIP).write(archive, _LEARNER)
+        for rank, snapshot in enumerate(model.env.env_method("capture_state")):
+            snapshot.write(archive, f"zoo/env {rank}")
+
+
+@dataclass
+class Checkpoint:
+    """As read from its file. It is put into a model that was built anew and has just begun to learn."""
+
+    path: Path
+    steps: int
+    generators: dict[str, Any]
+    learner: Snapshot
+    envs: list[Snapshot]
+
+    @classmethod
+    def read(cls, path: Path, config: RunConfig) -> "Checkpoint":
+        with open_zip(path) as archive:
+            header = json.loads(archive.read(_HEADER))
+            refuse_newer(str(path), header["format"], CHECKPOINT_FORMAT)
+            record = read_record(archive)
+            saved = record[0] if record else Located()
+            for key in (saved.keys() | config.settings.keys()) - {"format"}:
+                if saved.get(key) != config.settings.get(key):
+                    raise InputError(
+                        f"{key} is {config.settings.get(key)} in the run's config.yml, but {saved.get(key)} in {path}. "
+                        "A resume changes nothing: undo the edit, or start a new run from the checkpoint with -i."
+                    )
+            envs = [Snapshot.read(archive, f"zoo/env {rank}") for rank in range(config.n_envs)]
+            return cls(path, header["steps"], decode(header["generators"]), Snapshot.read(archive, _LEARNER), envs)
+
+    def restore_learner(self, model: BaseAlgorithm, extras: dict[str, Any]) -> None:
+        try:
+            restore(self.learner, _roots(model, extras))
+        except MismatchError as error:
+            raise InputError(
+                f"{self.path} does not fit the code that is installed now ({error}). "
+                "Go back to the versions that wrote it, or start a new run from it with -i."
+            ) from error
+        parameters: Any = load_from_zip_file(self.path, load_data=False, device=model.device)[1]
+        model.set_parameters(parameters, device=model.device)
+
+    def restore_envs(self, model: BaseAlgorithm) -> str | None:
+        """Returns why they could not all be restored, if they could not."""
+        assert model.env is not None
+        for rank, snapshot in enumerate(self.envs):
+            if reason := model.env.env_method("restore_state", snapshot, indices=rank)[0]:
+                return reason
+        return None
+
+
+def restart_episodes(model: BaseAlgorithm) -> None:
+    """Begin new episodes, from seeds that the run has not used, and keep the old ones from running on into them."""
+    assert model.env is not None
+    model.env.seed(int(np.random.default_rng([model.seed or 0, model.num_timesteps]).integers(2**29, 2**30)))
+    model._last_obs = model.env.reset()  # type: ignore[assignment]
+    model._last_episode_starts = np.ones(model.env.num_envs, dtype=bool)
+    if model._vec_normalize_env is not None:
+        model._last_original_obs = model._vec_normalize_env.get_original_obs()
+    if model.action_noise is not None:
+        model.action_noise.reset()
+    if (buffer := getattr(model, "replay_buffer", None)) is not None:
+        cut_open_episodes(buffer)

@@ -1,0 +1,57 @@
+"""A run's progress bar and logs."""
+
+import sys
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger, TensorBoardOutputFormat
+from torch.utils.tensorboard import SummaryWriter
+
+from zoo.runs.run import Run
+
+
+class ProgressBar(BaseCallback):
+    """On standard error. Unlike SB3's, it counts from where a resumed run is."""
+
+    def __init__(self, budget: int) -> None:
+        super().__init__()
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+        self.progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4)
+        self.task = self.progress.add_task("training", total=budget)
+        self.stride = max(budget // 1000, 1)
+        self.due = 0
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps >= self.due:
+            self.progress.update(self.task, completed=self.num_timesteps)
+            self.progress.start()
+            self.due = self.num_timesteps + self.stride
+        return True
+
+    def _on_training_end(self) -> None:
+        self.progress.update(self.task, completed=self.model.num_timesteps)
+        self.close()
+
+    def close(self) -> None:
+        if self.progress.live.is_started:
+            self.progress.stop()
+
+
+class _Events(TensorBoardOutputFormat):
+    def __init__(self, folder: Path, resumed_at: int | None) -> None:
+        # With `purge_step`, TensorBoard hides what was logged between the checkpoint and the interruption.
+        self.writer = SummaryWriter(str(folder), purge_step=None if resumed_at is None else resumed_at + 1)
+        self._is_closed = False
+
+
+def make_logger(run: Run, resumed_at: int | None) -> Logger:
+    """TensorBoard events in the run's folder and under ``--tensorboard-log``, and SB3's tables if ``--verbose 2``."""
+    outputs: list[KVWriter] = [_Events(run.folder.path, resumed_at)]
+    if run.options.tensorboard_log:
+        name = f"{run.config.spec.name.upper()}_{run.folder.path.resolve().name.rpartition('_')[2]}"
+        outputs.append(_Events(Path(run.options.tensorboard_log) / run.folder.name / name, resumed_at))
+    if run.options.verbose > 1:
+        outputs.append(HumanOutputFormat(sys.stderr))
+    return Logger(str(run.folder.path), outputs)

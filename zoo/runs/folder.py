@@ -1,0 +1,130 @@
+"""A run's folder, laid out as RL Zoo's: ``logs/ALGO/ENV_N/``."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from zoo.errors import InputError
+
+_STEPS_ZIP = re.compile(r"rl_model_(\d+)_steps\.zip")
+
+
+def folder_name(env_id: str) -> str:
+    """An environment's id as it appears in the names of files."""
+    return env_id.rpartition(":")[2].replace("/", "-")
+
+
+def run_numbers(parent: Path, env_id: str) -> list[int]:
+    pattern = re.compile(re.escape(folder_name(env_id)) + r"_(\d+)")
+    matches = [pattern.fullmatch(path.name) for path in parent.iterdir()] if parent.is_dir() else []
+    return sorted(int(match[1]) for match in matches if match)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """``name`` is the environment's, and stays the same if the folder is renamed."""
+
+    path: Path
+    name: str
+
+    @classmethod
+    def create(cls, logs: Path, algo: str, env_id: str) -> "RunFolder":
+        """The next free folder. Of runs that want the same one, ``mkdir`` lets only one have it."""
+        parent, name = logs / algo, folder_name(env_id)
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+            number = max(run_numbers(parent, env_id), default=0)
+            while True:
+                number += 1
+                try:
+                    (parent / f"{name}_{number}").mkdir()
+                except FileExistsError:
+                    continue
+                folder = cls(parent / f"{name}_{number}", name)
+                folder.config.parent.mkdir()
+                return folder
+        except OSError as error:
+            raise InputError(
+                f"No run folder can be made in {logs}: {error.strerror}. Choose another with -f."
+            ) from error
+
+    @classmethod
+    def find(cls, path: Path) -> "RunFolder | None":
+        """The run at ``path``, if it is one."""
+        configs = list(path.glob("*/config.yml"))
+        return cls(path, configs[0].parent.name) if len(configs) == 1 else None
+
+    @classmethod
+    def open(cls, path: Path) -> "RunFolder":
+        if not path.exists():
+            raise InputError(f"{path} does not exist. A run's folder looks like logs/ppo/CartPole-v1_1.")
+        folder = cls.find(path)
+        if folder is None:
+            inside = sorted(
+                config.parents[1] for depth in ("*/*", "*/*/*") for config in path.glob(f"{depth}/config.yml")
+            )
+            hint = f"Did you mean {inside[-1]}?" if inside else "One looks like logs/ppo/CartPole-v1_1."
+            raise InputError(f"{path} is not a run's folder, as it has no ENV/config.yml. {hint}")
+        return folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process dies, however it dies."""
+        lock = FileLock(self.config.with_name(".lock"))
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another process is training {self.path}. Wait for it, or stop it first.") from None
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be written: {error.strerror}. Copy it to where it can.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def config(self) -> Path:
+        return self.path / self.name / "config.yml"
+
+    @property
+    def arguments(self) -> Path:
+        return self.path / self.name / "args.yml"
+
+    @property
+    def normalization(self) -> Path:
+        return self.path / self.name / "vecnormalize.pkl"
+
+    @property
+    def model(self) -> Path:
+        return self.path / f"{self.name}.zip"
+
+    @property
+    def best_model(self) -> Path:
+        return self.path / "best_model.zip"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.zip"
+
+    @property
+    def replay_buffer(self) -> Path:
+        return self.path / "replay_buffer.pkl"
+
+    @property
+    def result(self) -> Path:
+        return self.path / "result.json"
+
+    @property
+    def failure(self) -> Path:
+        return self.path / "failure.txt"
+
+    def model_at(self, steps: int) -> Path:
+        return self.path / f"rl_model_{steps}_steps.zip"
+
+    def saved_steps(self) -> list[int]:
+        """Those for which ``model_at`` exists."""
+        return sorted(int(match[1]) for path in self.path.iterdir() if (match := _STEPS_ZIP.fullmatch(path.name)))

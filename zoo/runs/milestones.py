@@ -1,0 +1,70 @@
+"""The callback for what happens every so many steps: evaluation, the best model, and saved models."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from sb3_ext.common.files import atomic_write
+from zoo.config.options import SELECTION_SEED
+from zoo.runs.run import Run
+
+_DEFAULT_EVALUATIONS = 10
+
+
+@dataclass
+class Ledger:
+    """The callback's state, which a checkpoint holds."""
+
+    evaluated_at: int = 0
+    saved_at: int = 0
+    best: float = -math.inf
+    returns: list[list[float]] = field(default_factory=list)
+    lengths: list[list[int]] = field(default_factory=list)
+
+
+class Milestones(BaseCallback):
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self.run = run
+        self.ledger = Ledger()
+        given = run.options.eval_freq
+        self.eval_freq = max(run.config.budget // _DEFAULT_EVALUATIONS, 1) if given is None else given
+
+    def _on_step(self) -> bool:
+        steps, save_freq = self.num_timesteps, self.run.options.save_freq
+        if self.eval_freq > 0 and steps // self.eval_freq > self.ledger.evaluated_at // self.eval_freq:
+            with self.run.off_the_clock():
+                self._evaluate(steps)
+        if save_freq > 0 and steps // save_freq > self.ledger.saved_at // save_freq:
+            with self.run.off_the_clock():
+                self.run.agent().save(self.run.folder.model_at(steps))
+            self.ledger.saved_at = steps
+        return True
+
+    def _evaluate(self, steps: int) -> None:
+        run, ledger = self.run, self.ledger
+        agent = run.agent()
+        scores = run.score(agent, run.options.eval_episodes, SELECTION_SEED)
+        if scores is None:  # it stays due, and the resumed run makes it
+            return
+        ledger.evaluated_at = steps
+        ledger.returns.append(scores.returns)
+        ledger.lengths.append(scores.lengths)
+        run.history.curve.append({"steps": steps, "seconds": run.history.train_seconds, "mean": scores.mean})
+        with atomic_write(run.folder.path / "evaluations.npz") as file:
+            timesteps = [point["steps"] for point in run.history.curve]
+            np.savez(file, timesteps=timesteps, results=ledger.returns, ep_lengths=ledger.lengths)
+        if scores.mean >= ledger.best:  # of equals, the later has learned more
+            agent.save(run.folder.best_model)
+            ledger.best = scores.mean
+        self.logger.record("eval/mean_reward", scores.mean)
+        self.logger.record("eval/mean_ep_length", float(np.mean(scores.lengths)))
+        self.logger.dump(steps)
+        capped = (
+            f", {scores.capped} of the episodes stopped at the cap of {scores.cap:,} steps" if scores.capped else ""
+        )
+        run.say(
+            f"step {steps:>{len(f'{run.config.budget:,}')},}: return {scores.mean:.2f}, best {ledger.best:.2f}{capped}"
+        )

@@ -1,0 +1,178 @@
+"""The one training path: every algorithm starts, resumes and finishes here."""
+
+import os
+import pickle
+import shlex
+import subprocess
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+
+from sb3_ext.common.files import atomic_write, remove_partial_files, write_text
+from zoo.agents.envs import make_env
+from zoo.agents.loading import load_agent
+from zoo.agents.models import build_model, prepare_torch
+from zoo.config.options import FINAL_SEED, Options, read_options
+from zoo.config.run_config import RunConfig, check
+from zoo.config.yaml_file import Located, dump_yaml, read_yaml
+from zoo.errors import InputError, RunError, Stopped, ZooError, blame_input, describe
+from zoo.runs.checkpoint import Checkpoint
+from zoo.runs.display import ProgressBar, make_logger
+from zoo.runs.folder import RunFolder
+from zoo.runs.keeper import Keeper
+from zoo.runs.milestones import Milestones
+from zoo.runs.run import Run
+from zoo.runs.signals import StopRequest
+from zoo.runs.training_env import make_training_env
+from zoo.runs.warm_start import warm_start
+from zoo.runs.watch import Watch
+from zoo.scoring.episodes import Scorer
+from zoo.scoring.provenance import git_state, make_result
+from zoo.scoring.result import Result, read_result
+
+
+def start(config: RunConfig, options: Options, logs: Path, command: str = "sb3-zoo train") -> tuple[RunFolder, Result]:
+    """Train in a new folder under ``logs``. It is made only once everything has been built.
+
+    :param command: how the user starts training, for the message that tells how to resume
+    """
+    with ExitStack() as stack:
+        model, watch, scorer, callbacks = _build(config, options, stack)
+        warm_start(config, model)
+        if options.tensorboard_log:
+            with blame_input(f"--tensorboard-log {options.tensorboard_log} cannot be made"):
+                Path(options.tensorboard_log).mkdir(parents=True, exist_ok=True)
+        stop = stack.enter_context(StopRequest())
+        folder = RunFolder.create(logs, config.spec.name, config.env)
+        stack.enter_context(folder.locked())
+        write_text(folder.arguments, dump_yaml(options.to_dict()))
+        write_text(folder.config, config.to_yaml())
+        run = Run(config, options, folder, model, watch, scorer, stop)
+        run.say(f"Training {config.spec.name} on {config.env} with seed {config.seed} in {folder.path}")
+        return folder, _train(run, callbacks, None, command)
+
+
+def resume(folder: RunFolder, changes: dict[str, Any], command: str = "sb3-zoo train") -> Result:
+    """Go on to the run's budget, with ``changes`` to its options. A finished run stays as it is."""
+    settings = read_yaml(folder.config)
+    if "format" not in settings:
+        raise InputError(f"Another program wrote {folder.path}, so it has no checkpoint. Train on from it with -i.")
+    with ExitStack() as stack:
+        stack.enter_context(folder.locked())
+        if folder.result.exists():
+            print(f"{folder.path} has already reached its budget. To train on from it, use -i.", file=sys.stderr)
+            return read_result(folder.result)
+        config, options = check(settings), replace(read_options(folder.arguments), **changes)
+        checkpoint = Checkpoint.read(folder.checkpoint, config) if folder.checkpoint.exists() else None
+        model, watch, scorer, callbacks = _build(config, options, stack)
+        if checkpoint is None:
+            print(f"{folder.path} has no checkpoint, so it starts again from step 0.", file=sys.stderr)
+            warm_start(config, model)
+        remove_partial_files(folder.path)
+        folder.failure.unlink(missing_ok=True)
+        run = Run(config, options, folder, model, watch, scorer, stack.enter_context(StopRequest()))
+        return _train(run, callbacks, checkpoint, command)
+
+
+def _build(
+    config: RunConfig, options: Options, stack: ExitStack
+) -> tuple[BaseAlgorithm, Watch, Scorer, list[BaseCallback]]:
+    git_state()  # read now, as the checkout may change while the run lasts
+    with blame_input(f"{config.env} cannot be reset"), make_env(config) as probe:
+        probe.reset(seed=config.seed)
+    scorer = Scorer(config, options.n_eval_envs)
+    stack.callback(scorer.close)
+    env, watch = make_training_env(config, options.vec_env == "subproc")
+    stack.callback(_quietly, env.close)
+    model = build_model(config, env, prepare_torch(env.observation_space, options.device, options.num_threads))
+    return model, watch, scorer, [callback.build() for callback in config.callbacks]
+
+
+def _train(run: Run, callbacks: list[BaseCallback], checkpoint: Checkpoint | None, command: str) -> Result:
+    milestones = Milestones(run)
+    extras = {"history": run.history, "ledger": milestones.ledger, "callbacks": callbacks}
+    keeper = Keeper(run, extras, checkpoint)
+    options = run.options
+    bars = (
+        [ProgressBar(run.config.budget)] if options.progress or (options.verbose == 1 and sys.stderr.isatty()) else []
+    )
+    log_interval: dict[str, Any] = {"log_interval": options.log_interval} if options.log_interval > 0 else {}
+    with _explaining_the_end(run, keeper, command), ExitStack() as stack:
+        run.model.set_logger(make_logger(run, checkpoint.steps if checkpoint else None))
+        for close in (run.model.logger.close, *(bar.close for bar in bars)):
+            stack.callback(_quietly, close)
+        run.model.learn(run.config.budget, [*callbacks, milestones, *bars, keeper], **log_interval)
+        run.model.logger.dump(run.model.num_timesteps)
+        return _finish(run, keeper)
+
+
+def _finish(run: Run, keeper: Keeper) -> Result:
+    """``result.json`` comes last: a run that has one is finished."""
+    folder, model = run.folder, run.model
+    with run.stop.shield():
+        run.agent().save(folder.model)
+        if (normalizer := model.get_vec_normalize_env()) is not None:  # for scripts that were written for RL Zoo
+            with atomic_write(folder.normalization) as file:
+                pickle.dump(normalizer, file)
+        if run.options.save_replay_buffer and hasattr(model, "save_replay_buffer"):
+            with atomic_write(folder.replay_buffer) as file:
+                pickle.dump(model.replay_buffer, file, protocol=pickle.HIGHEST_PROTOCOL)  # type: ignore[attr-defined]
+    # The score is that of the file, which is all that the user keeps.
+    agent, _ = load_agent(folder.model, Located(), run.options.device, run.options.num_threads)
+    scores = run.score(agent, run.options.final_episodes, FINAL_SEED)
+    if scores is None:
+        keeper.save()
+        raise Stopped(run.stop.signum or 0)
+    run.stop.settle()
+    result = make_result(agent, scores)
+    write_text(folder.result, result.to_json())
+    folder.checkpoint.unlink(missing_ok=True)
+    return result
+
+
+@contextmanager
+def _explaining_the_end(run: Run, keeper: Keeper, command: str) -> Iterator[None]:
+    """Add to a stop or a failure what has been kept, and how to go on."""
+
+    def way_on() -> str:
+        kept = "It has no checkpoint yet" if keeper.saved_steps is None else f"Step {keeper.saved_steps:,} is saved"
+        quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return f"{kept}. To go on:\n  {command} {quote(['--resume', str(run.folder.path)])}"
+
+    try:
+        yield
+    except Stopped as stop:
+        run.stop.settle()
+        raise Stopped(stop.signum, way_on()) from None
+    except InputError:
+        raise
+    except Exception as error:
+        run.stop.settle()
+        cause = _cause(run, error)
+        with suppress(OSError):
+            write_text(run.folder.failure, f"{cause}\n\n{traceback.format_exc()}")
+            cause += "" if isinstance(error, ZooError) else f" The traceback is in {run.folder.failure}."
+        raise RunError(f"{cause}\n{way_on()}") from error
+
+
+def _cause(run: Run, error: Exception) -> str:
+    if isinstance(error, ZooError):
+        return str(error)
+    try:
+        run.check_weights()  # torch's own complaint about a NaN does not say where it came from
+    except RunError as divergence:
+        return str(divergence)
+    return f"At step {run.model.num_timesteps:,}, the run failed: {describe(error)}."
+
+
+def _quietly(close: Any) -> None:
+    """An error in tidying up, as on a full disk, must not hide the one that ended the run."""
+    with suppress(OSError):
+        close()

@@ -1,0 +1,99 @@
+"""Scores an agent by the returns of seeded episodes."""
+
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from zoo.agents.agent_file import Agent
+from zoo.agents.envs import make_env, wrap_vec_env
+from zoo.agents.normalization import apply_statistics
+from zoo.agents.randomness import own_stream
+from zoo.config.options import EVAL_WIDTH
+from zoo.config.run_config import RunConfig
+from zoo.errors import RunError
+from zoo.scoring.stage import Stage
+
+
+@dataclass
+class Scores:
+    """Episode i started from ``seed + i``. ``capped`` of them were stopped at ``cap`` steps."""
+
+    seed: int
+    deterministic: bool
+    cap: int | None
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    capped: int = 0
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.returns)
+
+
+class Scorer:
+    """Plays episodes in environments made as for training, and sums the environment's own rewards.
+
+    :param n_envs: episodes played at once, which changes the speed but not the scores
+    """
+
+    def __init__(self, config: RunConfig, n_envs: int = EVAL_WIDTH, render_mode: str | None = None) -> None:
+        self.config = config
+        self.n_envs = n_envs
+        self.stage = Stage(partial(make_env, config, render_mode), EVAL_WIDTH, config.settings.get("eval_max_steps"))
+        self.env = wrap_vec_env(self.stage, config)
+
+    def score(self, agent: Agent, episodes: int, seed: int, deterministic: bool = True) -> Scores:
+        scores = Scores(seed, deterministic, self.stage.cap)
+        for _ in self.play(agent, scores, episodes):
+            pass
+        return scores
+
+    def play(self, agent: Agent, scores: Scores, episodes: int) -> Iterator[None]:
+        """Add that many episodes to ``scores``, pausing before each step. The global generators are left alone."""
+        apply_statistics(self.env, agent.statistics, frozen=True)
+        for first in range(0, episodes, EVAL_WIDTH):
+            block = range(min(EVAL_WIDTH, episodes - first))
+            for start in block[:: self.n_envs]:
+                yield from self._play_rows(agent, scores, scores.seed + first, block[start : start + self.n_envs])
+
+    def _play_rows(self, agent: Agent, scores: Scores, seed: int, rows: Sequence[int]) -> Iterator[None]:
+        model, stage = agent.model, self.stage
+        action_space, model.action_space = model.action_space, deepcopy(model.action_space)
+        model.action_space.seed(seed)  # DQN explores with it
+        try:
+            with own_stream(seed):
+                stage.cast({row: seed + row for row in rows})
+                observation: Any = self.env.reset()
+                state, starts = None, np.ones(EVAL_WIDTH, dtype=bool)
+                while stage.live:
+                    yield
+                    self._check_finite("observation", observation)
+                    masks: dict[str, Any] = (
+                        {"action_masks": stage.action_masks()} if self.config.spec.action_masks else {}
+                    )
+                    actions, state = model.predict(observation, state, starts, scores.deterministic, **masks)
+                    observation, rewards, starts, _ = self.env.step(actions)
+                    self._check_finite("reward", rewards, rows)
+        finally:
+            model.action_space = action_space
+        scores.returns += stage.returns[rows].tolist()
+        scores.lengths += stage.lengths[rows].tolist()
+        scores.capped += int(stage.capped[rows].sum())
+
+    def _check_finite(self, what: str, batch: Any, rows: Sequence[int] | None = None) -> None:
+        for part in batch.values() if isinstance(batch, dict) else [batch]:
+            if part.dtype.kind == "f" and not np.isfinite(part).all():
+                for row in self.stage.live if rows is None else rows:
+                    if not np.isfinite(part[row]).all():
+                        raise RunError(
+                            f"{self.config.env} gave a NaN or infinite {what} at step {self.stage.lengths[row]} "
+                            "of an evaluation episode."
+                        )
+
+    def close(self) -> None:
+        self.env.close()

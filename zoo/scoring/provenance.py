@@ -1,0 +1,74 @@
+"""Puts scores together with where they came from."""
+
+import inspect
+import platform
+import subprocess
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import sb3_ext
+from zoo.agents.agent_file import Agent
+from zoo.config.run_config import RunConfig
+from zoo.scoring.episodes import Scores
+from zoo.scoring.result import CurvePoint, Evaluation, Given, Result
+
+_PACKAGES = ("stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
+_NOT_HYPERPARAMETERS = ("seed", "verbose", "device", "tensorboard_log", "_init_setup_model")
+
+
+def make_result(agent: Agent, scores: Scores) -> Result:
+    config, steps = agent.config, int(agent.model.num_timesteps)
+    commit, dirty = git_state()
+    return Result(
+        algo=config.spec.name,
+        env=config.env,
+        env_kwargs=config.env_kwargs,
+        seed=config.settings.get("seed"),
+        steps=steps,
+        budget_unit=config.spec.budget_unit,
+        train_seconds=agent.history.train_seconds,
+        metric="return",
+        mean=scores.mean,
+        scores=scores.returns,
+        evaluation=Evaluation(
+            seed=scores.seed,
+            deterministic=scores.deterministic,
+            max_steps=scores.cap,
+            capped=scores.capped,
+            lengths=scores.lengths,
+        ),
+        curve=[CurvePoint(**point) for point in agent.history.curve],
+        given=Given(environment_steps=steps, trained_agent=bool(config.settings.get("trained_agent"))),
+        restarts=agent.history.restarts,
+        config=_resolved(config),
+        versions={"python": platform.python_version(), "sb3-ext": sb3_ext.__version__}
+        | {package: version(package) for package in _PACKAGES},
+        git_commit=commit,
+        git_dirty=dirty,
+    )
+
+
+def _resolved(config: RunConfig) -> dict[str, Any]:
+    """The settings, then the algorithm's defaults for the rest."""
+    resolved = dict(config.settings)
+    for name, parameter in inspect.signature(config.spec.load_class()).parameters.items():
+        if parameter.default is not parameter.empty and name not in _NOT_HYPERPARAMETERS:
+            plain = isinstance(parameter.default, int | float | str | tuple | None)
+            resolved.setdefault(name, parameter.default if plain else repr(parameter.default))
+    return resolved
+
+
+@cache
+def git_state() -> tuple[str | None, bool]:
+    """The commit of the checkout that the zoo runs from, if it does, and whether tracked files differ from it."""
+    root = Path(__file__).resolve().parents[2]
+    if not (root / ".git").exists():
+        return None, False
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    try:
+        lines = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout.splitlines()
+    except (OSError, subprocess.CalledProcessError):
+        return None, False
+    return lines[0].split()[-1], any(not line.startswith("#") for line in lines)

@@ -1,0 +1,99 @@
+"""A vectorized environment on which chosen episodes are played once each."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.env_util import is_wrapped
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+
+from zoo.agents.envs import Episodes
+
+DEFAULT_CAP = 10_000
+"""Steps after which an episode is stopped if its environment has no time limit."""
+
+
+class Stage(VecEnv):
+    """It always has ``width`` rows, and those without a live episode are padding.
+
+    A matrix product's rounding depends on the size of the batch and the place in it. With both fixed, an episode
+    is the same however many are played beside it.
+    """
+
+    def __init__(self, make: Callable[[], Episodes], width: int, cap: int | None) -> None:
+        self._make = make
+        self._pool = [make()]
+        self._cast: dict[int, int] = {}
+        self._actions = np.empty(0)
+        self._observations: list[Any] = []
+        self.live: dict[int, Episodes] = {}
+        self.returns = np.zeros(width)
+        self.lengths = np.zeros(width, dtype=int)
+        self.capped = np.zeros(width, dtype=bool)
+        first = self._pool[0]
+        self.cap = cap or (None if first.has_time_limit else DEFAULT_CAP)
+        super().__init__(width, first.observation_space, first.action_space)
+
+    def cast(self, seeds: dict[int, int]) -> None:
+        """Choose the rows that the next ``reset`` fills, and their episodes' seeds."""
+        self._cast = seeds
+        self._pool += [self._make() for _ in range(len(seeds) - len(self._pool))]
+
+    def reset(self) -> Any:
+        self.live = dict(zip(self._cast, self._pool, strict=False))
+        started = {row: env.start(self._cast[row]) for row, env in self.live.items()}
+        padding = next(iter(started.values()))
+        self._observations = [started.get(row, padding) for row in range(self.num_envs)]
+        self.lengths[:] = 0
+        return self._batch()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        rewards, dones = np.zeros(self.num_envs, dtype=np.float32), np.zeros(self.num_envs, dtype=bool)
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for row, env in list(self.live.items()):
+            self._observations[row], rewards[row], terminated, truncated, infos[row] = env.step(self._actions[row])
+            self.lengths[row] += 1
+            over = (terminated or truncated) and not env.lost_life
+            if over or self.lengths[row] == self.cap:
+                self.returns[row], self.capped[row] = env.raw_return, not over
+                del self.live[row]
+            elif terminated or truncated:
+                dones[row], infos[row]["terminal_observation"] = True, self._observations[row]
+                self._observations[row], _ = env.reset()
+        return self._batch(), rewards, dones, infos
+
+    def action_masks(self) -> np.ndarray:
+        masks = {row: np.ravel(env.get_wrapper_attr("action_masks")()) for row, env in self.live.items()}
+        padding = next(iter(masks.values()))
+        return np.stack([masks.get(row, padding) for row in range(self.num_envs)])
+
+    def _batch(self) -> Any:
+        space = self._pool[0].observation_space
+        if isinstance(space, gym.spaces.Dict):
+            return {key: np.array([row[key] for row in self._observations], part.dtype) for key, part in space.items()}
+        return np.array(self._observations, space.dtype)
+
+    def close(self) -> None:
+        for env in self._pool:
+            env.close()
+
+    def _rows(self, indices: Any) -> list[Episodes]:
+        return [self.live.get(row, self._pool[0]) for row in self._get_indices(indices)]
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [env.get_wrapper_attr(attr_name) for env in self._rows(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        for env in self._rows(indices):
+            setattr(env, attr_name, value)
+
+    def env_method(self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any) -> list[Any]:
+        return [method(*method_args, **method_kwargs) for method in self.get_attr(method_name, indices)]
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: Any = None) -> list[bool]:
+        return [is_wrapped(env, wrapper_class) for env in self._rows(indices)]
