@@ -77,7 +77,14 @@ _BUILT_IN = (
         "ars", f"{_CONTRIB}:ARS", _BOX + _DISCRETE, _FLAT, draws_before_rollout=True, zip_marks=(f"{_CONTRIB}.ars",)
     ),
     AlgoSpec("crossq", f"{_CONTRIB}:CrossQ", _BOX, _FLAT, zip_marks=(f"{_CONTRIB}.crossq",)),
-    AlgoSpec("ppo_lstm", f"{_CONTRIB}:RecurrentPPO", _ALL, _LSTM, zip_marks=(f"{_CONTRIB}.common.recurrent",)),
+    # Its update fails on MultiBinary actions, which it stores as integers.
+    AlgoSpec(
+        "ppo_lstm",
+        f"{_CONTRIB}:RecurrentPPO",
+        ("Box", "Discrete", "MultiDiscrete"),
+        _LSTM,
+        zip_marks=(f"{_CONTRIB}.common.recurrent",),
+    ),
     AlgoSpec(
         "ppo_mask", f"{_CONTRIB}:MaskablePPO", _CHOICES, action_masks=True, zip_marks=(f"{_CONTRIB}.common.maskable",)
     ),

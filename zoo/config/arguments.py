@@ -54,16 +54,23 @@ def parameters_of(cls: type) -> dict[str, Any]:
         if "__init__" not in vars(base):
             continue
         init = vars(base)["__init__"]
-        try:
-            hints = typing.get_type_hints(init)
-        except (NameError, TypeError):  # annotations that only a type checker can resolve
-            hints = {}
         parameters = list(inspect.signature(init).parameters.values())[1:]
-        named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        found = {name: hints.get(name, Any) for name in named} | found
+        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        found = {p.name: _annotation(p, init) for p in named} | found
         if not any(p.kind == p.VAR_KEYWORD for p in parameters):
             break
     return found
+
+
+def _annotation(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
+    """One at a time, as a single name that only a type checker knows would lose all of a function's."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    holder = types.SimpleNamespace(__annotations__={"it": parameter.annotation})
+    try:
+        return typing.get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}))["it"]
+    except (NameError, TypeError):
+        return Any
 
 
 def resolve_class(name: str, bases: type | tuple[type, ...], origin: str) -> type:

@@ -34,7 +34,9 @@ class Milestones(BaseCallback):
 
     def _on_step(self) -> bool:
         steps, save_freq = self.num_timesteps, self.run.options.save_freq
-        if self.eval_freq > 0 and steps // self.eval_freq > self.ledger.evaluated_at // self.eval_freq:
+        # A last rollout may run far past a small budget, with a policy that does not change.
+        counted = min(steps, self.run.config.budget)
+        if self.eval_freq > 0 and counted // self.eval_freq > self.ledger.evaluated_at // self.eval_freq:
             with self.run.off_the_clock():
                 self._evaluate(steps)
         if save_freq > 0 and steps // save_freq > self.ledger.saved_at // save_freq:

@@ -1,10 +1,12 @@
 """A snapshot, and what recording and restoring agree on."""
 
 import json
+import struct
 import types
 import zipfile
 from collections import Counter, OrderedDict, defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,20 +38,22 @@ class Snapshot:
         return cls(header["tree"], arrays, header["missing"])
 
 
+def _slots(cls: type) -> list[str]:
+    members = [item for base in cls.__mro__ if "__slots__" in vars(base) for item in vars(base).items()]
+    return [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+
+
 def attributes_of(value: Any) -> dict[str, Any]:
-    slots = [
-        name
-        for base in type(value).__mro__
-        if "__slots__" in vars(base)
-        for name, member in vars(base).items()
-        if isinstance(member, types.MemberDescriptorType)
-    ]
-    return {name: getattr(value, name) for name in slots if hasattr(value, name)} | getattr(value, "__dict__", {})
+    in_slots = {name: getattr(value, name) for name in _slots(type(value)) if hasattr(value, name)}
+    return in_slots | getattr(value, "__dict__", {})
 
 
-def is_pure_python(cls: Any) -> bool:
-    """Whether its attributes are all of an instance's state. A type from C brings its own ``__new__``."""
-    return cls.__new__ is object.__new__ or cls is types.SimpleNamespace
+@cache
+def is_pure_python(cls: type) -> bool:
+    """Whether its attributes are all of an instance's state. A type from C has its own ``__new__``, or more bytes."""
+    pointers = len(_slots(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
+    size = object.__basicsize__ + pointers * struct.calcsize("P")
+    return (cls.__new__ is object.__new__ and cls.__basicsize__ == size) or cls is types.SimpleNamespace
 
 
 def identity_of(value: Any) -> str:

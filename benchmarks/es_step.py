@@ -1,0 +1,68 @@
+"""One step of the evolution strategy, against scoring the members one by one and against a plain forward pass."""
+
+import argparse
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from statistics import median
+
+import torch as th
+from torch import Tensor, nn
+
+from sb3_ext.common.evolution import EvolutionStrategy, z_score
+from sb3_ext.common.mlp import make_mlp
+from sb3_ext.qep.losses import actor_loss
+
+SIGMA = 0.1
+SIZES = {"the original's": ([125, 125], True, 500, 32), "QEP's default": ([32, 32], False, 64, 128)}
+
+
+def member_by_member(net: nn.Module, member: nn.Module, x: Tensor, loss_fn: Callable, population: int) -> None:
+    """The obvious way: perturb a copy, score it, and weigh the noise."""
+    noises, losses = [], []
+    for _ in range(population):
+        noises.append([th.randn_like(parameter) for parameter in net.parameters()])
+        for target, parameter, noise in zip(member.parameters(), net.parameters(), noises[-1], strict=True):
+            th.add(parameter, noise, alpha=SIGMA, out=target)
+        losses.append(loss_fn(member(x)[None]))
+    weights = z_score(th.cat(losses)) / (population * SIGMA)
+    for parameter, noise in zip(net.parameters(), zip(*noises, strict=True), strict=True):
+        parameter.grad = th.tensordot(weights, th.stack(noise), dims=1)
+
+
+def measure(hidden: list[int], layer_norm: bool, population: int, batch: int, rounds: int) -> dict[str, float]:
+    net, x = make_mlp(4, hidden, 2, nn.ReLU, layer_norm), th.randn(batch, 4)
+    loss_fn, all_rows = partial(actor_loss, q=th.randn(batch, 2), uniformity_weight=0.01), x.repeat(population, 1)
+    ways = {
+        "batched, rank-one noise (default)": partial(EvolutionStrategy(net, population, SIGMA).backward, x, loss_fn),
+        "batched, full noise": partial(EvolutionStrategy(net, population, SIGMA, noise="full").backward, x, loss_fn),
+        "member by member": partial(member_by_member, net, deepcopy(net), x, loss_fn, population),
+        "plain forward pass of as many rows": partial(net, all_rows),
+    }
+    times: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(rounds):  # in turns, so that a slow spell of the machine hits them all
+        for name, way in ways.items():
+            way()  # the caches are as a training loop leaves them
+            began = time.perf_counter()
+            way()
+            times[name].append(time.perf_counter() - began)
+    return {name: median(seconds) for name, seconds in times.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=15)
+    rounds = parser.parse_args().rounds
+    th.set_num_threads(1)
+    th.set_grad_enabled(False)
+    for label, (hidden, layer_norm, population, batch) in SIZES.items():
+        times = measure(hidden, layer_norm, population, batch, rounds)
+        print(f"{label} sizes: layers {hidden}, population {population}, batch {batch}")
+        default = next(iter(times.values()))
+        for name, seconds in times.items():
+            print(f"  {name:36} {seconds * 1000:8.2f} ms  {seconds / default:6.2f} × the default")
+
+
+if __name__ == "__main__":
+    main()

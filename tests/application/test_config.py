@@ -1,0 +1,220 @@
+import codecs
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+import torch as th
+from hypothesis import given
+from hypothesis import strategies as st
+from stable_baselines3 import PPO, TD3
+
+from tests.driver import same, weights
+from tests.installed import ALGORITHMS
+from zoo.config.request import Request
+from zoo.config.sources import parse_pairs
+from zoo.config.yaml_file import dump_yaml, parse_yaml, read_yaml
+from zoo.errors import InputError
+from zoo.registry import find_algorithm
+
+
+def resolve(text=None, params=(), algo="ppo", env="CartPole-v1"):
+    if text is not None:
+        Path("h.yml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    overrides = parse_pairs([f"algo:{algo}", f"env:{env}", "seed:0", *params], "-params")
+    return Request(overrides, Path("h.yml") if text else None).resolve()
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(zoo):
+    pass
+
+
+@pytest.mark.parametrize("budget", ["1e5", "100_000", "!!float 1e5", "'1e5'", "100000.0", "1E+5"])
+def test_numbers_and_booleans_are_read_as_meant(budget):
+    config = resolve(f"CartPole-v1:\n  n_timesteps: {budget}\n  learning_rate: 1e-3\n  normalize:true\n")
+    assert (config.budget, type(config.budget)) == (100_000, int)
+    assert config.model_kwargs == {"learning_rate": 0.001}
+    assert config.normalize == {}
+
+
+@pytest.mark.parametrize(
+    ("word", "meant"), [("true", {}), ("True", {}), ("false", None), ("False", None), ("no", None)]
+)
+def test_booleans_on_the_command_line(word, meant):
+    assert resolve(params=[f"normalize:{word}"]).normalize == meant
+
+
+CLEAN = "# réglé\ndefault:\n  n_timesteps: 10\n  gamma: 0.9\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("  ", "\xa0\xa0").encode(),
+        f"---\n{CLEAN.rstrip()}".encode(),
+    ],
+)
+def test_a_file_as_editors_save_it(saved):
+    assert resolve(saved).settings == resolve(CLEAN).settings
+
+
+@pytest.mark.parametrize(
+    ("line", "phrases"),
+    [
+        ("n_timesteps: 5", ["given twice", "line 2"]),
+        ("gamma: 99", ["between 0 and 1", "Did you mean 0.99?"]),
+        ("gamma: .nan", ["finite"]),
+        ("gamma:", ["empty", "a number"]),
+        ("batch_size: 0", ["at least 1"]),
+        ("batch_size: 2.5", ["a whole number"]),
+        ("batch_size: true", ["a whole number"]),
+        ("learning_rate: cos_0.001", ["lin_0.001"]),
+        ("learning_rate: lin_-1", ["above 0"]),
+        ("learning_rate: 0,001", ["Did you mean 0.001?"]),
+        ("lerning_rate: 0.1", ["Did you mean learning_rate?"]),
+        ("policy: MlpPolcy", ["Did you mean MlpPolicy?"]),
+        ('policy_kwargs: "dict(net_ach=[8])"', ["Did you mean net_arch?"]),
+        ('policy_kwargs: "dict(activation_fn=nn.Relu)"', ["Did you mean nn.ReLU?"]),
+        ('normalize: "dict(norm_ob=True)"', ["Did you mean norm_obs?"]),
+        ("env_wrapper: no.such.Wrapper", ["cannot be imported"]),
+        ("noise_type: normal", ["takes no action noise"]),
+        ("\tgamma: 0.9", ["tabs"]),
+        ("policy_kwargs: \"dict(net_arch=open('ran', 'w'))\"", ["would run code"]),
+        ("normalize: \"__import__('os').mkdir('ran')\"", ["would run code"]),
+        ("gamma: !!python/object/apply:os.mkdir [ran]", ["could run code"]),
+        ("callback: {os.mkdir: {path: ran}}", ["not a subclass of BaseCallback"]),
+        ("env_wrapper: subprocess.Popen", ["not a subclass of Wrapper"]),
+    ],
+)
+def test_a_bad_line_is_refused_by_file_and_line(zoo, line, phrases):
+    Path("h.yml").write_text(f"CartPole-v1:\n  n_timesteps: 10\n  {line}\n")
+    assert zoo("train -conf h.yml").is_refusal("h.yml:3:", *phrases)
+    assert [path.name for path in Path().iterdir()] == ["h.yml"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ("--algo qepp", "Did you mean qep?"),
+        ("--env CartPol-v1", "Did you mean CartPole-v1?"),
+        ("--env nowhere:Thing-v0", "nowhere cannot be imported"),
+        ("--algo qep --env Pendulum-v1", "ddpg, ppo, sac"),
+        ("--env tests.toys:Shapes-v0 --env-kwargs observations:text", "Text observations"),
+        ("--env tests.toys:Shapes-v0 --env-kwargs actions:Tuple", "No algorithm can"),
+        ("--env-kwargs gravty:1", "gravty"),
+        ("--algo qep -params population_size:7", "even"),
+        ("-params gamma:0.9 -params gamma:0.8", "given twice"),
+        ("-params gamma=0.9", "key:value"),
+        ("-params learning_rate:print(1)", "would run code"),
+        ("-n 0", "at least 1"),
+        ("-n 1,000", "whole number"),
+        ("--seed 2000000005", "kept for evaluation"),
+        ("--sed 1", "Did you mean --seed?"),
+        ("--device abacus", "--device cpu"),
+        ("-conf absent.yml", "absent.yml cannot be read"),
+        ("-i absent.zip", "does not exist"),
+        ("--resume absent", "does not exist"),
+        ("-optimize --n-trials 3", "does not search"),
+    ],
+)
+def test_bad_flags_are_refused_before_a_folder_is_made(zoo, flags, phrase):
+    assert zoo(f"train {flags}").is_refusal(phrase)
+    assert not list(Path().iterdir())
+
+
+def test_an_entry_is_found_by_id_then_default():
+    text = "default: &base {n_timesteps: 1, gamma: 0.5}\nCartPole-v1:\n  <<: *base\n  n_timesteps: 2\n"
+    assert (resolve(text).budget, resolve(text).model_kwargs) == (2, {"gamma": 0.5})
+    assert resolve(text, env="Acrobot-v1").budget == 1
+    with pytest.raises(InputError, match="no entry for Acrobot-v1"):
+        resolve("CartPole-v1: {n_timesteps: 1}", env="Acrobot-v1")
+
+
+def test_an_atari_game_gets_the_atari_entry(monkeypatch):
+    monkeypatch.setitem(gym.registry, "Game-v5", gym.envs.registration.EnvSpec("Game-v5", "ale_py.env:AtariEnv"))
+    assert resolve("default: {n_timesteps: 1}\natari: {n_timesteps: 2}", env="Game-v5").budget == 2
+
+
+def test_rl_zoos_forms_reach_the_model(zoo):
+    settings = {
+        "policy_kwargs": "dict(net_arch=[8, 4], activation_fn=nn.ELU)",
+        "learning_rate": "lin_0.01",
+        "train_freq": [4, "step"],
+        "normalize": "{'norm_obs': True, 'norm_reward': False}",
+        "frame_stack": 2,
+        "noise_type": "ornstein-uhlenbeck",
+        "noise_std": 0.25,
+        "vec_env_wrapper": "stable_baselines3.common.vec_env.VecCheckNan",
+    }
+    model = TD3.load(zoo.train("td3", "Pendulum-v1", **settings).folder / "Pendulum-v1.zip")
+    assert model.policy_kwargs == {"net_arch": [8, 4], "activation_fn": th.nn.ELU}
+    assert [model.lr_schedule(progress) for progress in (1, 0.5, -0.1)] == pytest.approx([0.01, 0.005, 0])
+    assert model.train_freq.frequency == 4
+    assert model.observation_space.shape == (6,)
+    assert model.action_noise.base_noise._sigma == [0.25]
+
+
+def test_flags_as_people_type_them(zoo):
+    flags = "--algo PPO --env CartPole -n 1e2 -params gamma:0.5 -params n_envs:1 n_steps:50 batch_size:50"
+    outcome = zoo(f"train {flags} --final-episodes 1 --eval-freq -1")
+    assert outcome.folder == Path("logs/ppo/CartPole-v1_1")
+    model = PPO.load(outcome.folder / "CartPole-v1.zip")
+    assert (model.gamma, model.n_steps, model.num_timesteps) == (0.5, 50, 100)
+    assert find_algorithm("ppo-lstm").name == "ppo_lstm"
+
+
+def test_a_runs_own_config_repeats_it(zoo):
+    settings = {"env_kwargs": {"label": "1e3", "length": 5}, "policy_kwargs": "dict(activation_fn=nn.ELU)"}
+    first = zoo.train("qep", "Shapes-v0", "--seed 42", learning_rate="lin_1e-3", **settings)
+    second = zoo(f"train -conf {first.folder}/Shapes-v0/config.yml")
+    assert same(weights(first.folder), weights(second.folder))
+    assert second.result["config"] == first.result["config"]
+    assert second.result["env_kwargs"]["label"] == "1e3"
+
+
+def test_arguments_and_wrappers_apply_everywhere(zoo):
+    settings = {"env_kwargs": {"bonus": 1000}, "env_wrapper": [{"tests.toys.EndEarly": {"after": 3}}]}
+    run = zoo.train("ppo", "Shapes-v0", **settings)
+    episode = (run.folder / "0.monitor.csv").read_text().splitlines()[2]
+    played = zoo(f"enjoy {run.folder} --no-render --episodes 1").out.split()[-1]
+    later = zoo(f"evaluate {run.folder}/Shapes-v0.zip --json --episodes 1").json["mean"]
+    for score in (episode.split(",")[0], run.result["curve"][0]["mean"], run.result["mean"], later, played):
+        assert 3000 <= float(score) <= 3006
+
+
+@pytest.mark.parametrize("observations", ["tuple", "multi", "grid", "binary", "scalar", "icon", "dict"])
+@pytest.mark.parametrize("algo", ["qep", "dqn", "ppo"])
+def test_awkward_spaces_work(zoo, algo, observations):
+    kwargs = {"observations": observations, "actions": "offset"}
+    run = zoo.train(algo, "Shapes-v0", "-n 64", env_kwargs=kwargs, policy="MlpPolicy", normalize=algo == "ppo")
+    assert zoo(f"evaluate {run.folder} --json --episodes 3").json["scores"] == run.result["scores"]
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_shipped_entry_is_valid(algo):
+    spec = find_algorithm(algo)
+    entries = read_yaml(spec.hyperparams_file)
+    discrete, box = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"], ["Pendulum-v1", "MountainCarContinuous-v0"]
+    wanted = discrete * ("Discrete" in spec.action_spaces) + box * ("Box" in spec.action_spaces)
+    assert entries.keys() >= {"default", *wanted}
+    for entry in entries.values():
+        config = resolve(dump_yaml({"default": entry}), algo=algo)
+        config.policy_class_and_kwargs(entry.get("policy", spec.policies["vector"]))
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
+scalars |= st.sampled_from(["1e3", "no", "null", "0x10", "a: b", "#", "2020-01-01", "a:b", "[1]"])
+keys = st.from_regex(r"[a-z_]{1,5}", fullmatch=True)
+
+
+@given(
+    st.dictionaries(
+        keys, st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(keys, inner)), min_size=1
+    )
+)
+def test_what_is_written_is_read_back(mapping):
+    assert parse_yaml(dump_yaml(mapping), "config.yml") == mapping

@@ -1,0 +1,129 @@
+import enum
+import io
+import random
+import threading
+import zipfile
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+
+from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
+
+
+class Mood(enum.Enum):
+    CALM = 1
+    CROSS = 2
+
+
+class Point(NamedTuple):
+    x: int
+    y: int
+
+
+@dataclass(slots=True)
+class Monster:
+    health: int
+
+
+class World:
+    def __init__(self, **state):
+        vars(self).update(state)
+
+    def attack(self):
+        return self
+
+
+def carried(old, new=None):
+    """``new``, after the state of ``old`` has gone through a file into it."""
+    with zipfile.ZipFile(io.BytesIO(), "w") as archive:
+        capture({"root": old}).write(archive, "state")
+        return restore(Snapshot.read(archive, "state"), {"root": World() if new is None else new})["root"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        Mood.CROSS,
+        Point(1, 2),
+        [Monster(3)],
+        {(1, 2): {b"x"}},
+        deque([1], maxlen=2),
+        np.float32(0.1),
+        float("inf"),
+        2**90,
+    ],
+    ids=repr,
+)
+def test_a_value_keeps_its_type(value):
+    back = carried(World(value=value)).value
+    assert (back, repr(back)) == (value, repr(value))
+
+
+def test_two_names_for_one_thing_stay_so():
+    board, monster = np.zeros(2), Monster(1)
+    old = World(board=board, again=[board], boss=monster, all=[Monster(2), monster])
+    old.me, old.plan = old, old.attack
+    new = carried(old)
+    assert new.again[0] is new.board
+    assert new.all[1] is new.boss
+    assert new.me is new.plan() is new
+
+
+def test_one_thing_that_became_two():
+    only = Monster(0)
+    new = carried(World(a=Monster(1), b=Monster(2)), World(a=only, b=only))
+    assert (new.a.health, new.b.health) == (1, 2)
+
+
+def test_generators_go_on():
+    old = World(a=np.random.default_rng(1), b=np.random.RandomState(2), c=random.Random(3))
+    new = carried(old)
+    assert [g.random() for g in vars(new).values()] == [g.random() for g in vars(old).values()]
+
+
+def test_closures_factories_and_tensors_are_kept_in_place():
+    def counter(start):
+        def count():
+            return start
+
+        return count
+
+    new = World(count=counter(0), visits=defaultdict(list), weight=(weight := th.zeros(2, requires_grad=True)))
+    carried(World(count=counter(5), visits=defaultdict(list, a=[1]), weight=th.ones(2)), new)
+    assert (new.count(), new.visits["a"], new.visits["b"], weight.tolist()) == (5, [1], [], [1, 1])
+
+
+@pytest.mark.parametrize("side", [3, 50])
+def test_an_array_keeps_its_order_in_memory(side):
+    image = np.random.default_rng(0).random((side, side, 3)).transpose(2, 0, 1)
+    back = carried(World(image=image)).image
+    assert np.array_equal(back, image)
+    assert back.strides == image.strides
+
+
+def test_only_the_filled_part_of_a_replay_buffer_is_stored():
+    old, new = (ReplayBuffer(100_000, spaces.Box(0, 9, (1,)), spaces.Discrete(2), "cpu") for _ in range(2))
+    old.add(np.ones(1), np.ones(1), np.ones(1), np.full(1, 7), np.zeros(1), [{}])
+    assert capture({"root": old}).arrays == []
+    assert carried(old, new).rewards[:2].ravel().tolist() == [7, 0]
+    assert (new.pos, len(new.rewards)) == (1, 100_000)
+
+
+def test_what_cannot_be_saved_is_named():
+    board = np.zeros(4)
+    assert capture({"root": World(lock=threading.Lock())}).missing == ["lock"]
+    assert capture({"root": World(steps=iter([1]))}).missing == ["list_iterator"]
+    assert capture({"root": World(board=board, corner=board[:2])}).missing == ["arrays that share memory"]
+
+
+def test_a_mismatch_changes_nothing():
+    new = World(score=0, rule=min)
+    with pytest.raises(MismatchError, match="max"):
+        carried(World(score=5, rule=max), new)
+    assert new.score == 0

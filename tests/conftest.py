@@ -1,0 +1,24 @@
+import os
+
+import pytest
+import torch as th
+from hypothesis import settings
+
+from tests.driver import Zoo
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
+
+
+@pytest.fixture(autouse=True)
+def _one_seeded_thread():
+    th.set_num_threads(1)
+    th.manual_seed(0)
+
+
+@pytest.fixture
+def zoo(tmp_path, monkeypatch):
+    """The command line, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Zoo()

@@ -1,0 +1,126 @@
+"""Drives the zoo as a user does."""
+
+import io
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+import torch as th
+from stable_baselines3.common.save_util import load_from_zip_file
+
+from zoo.cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+
+_REPLAY = {"learning_starts": 32, "batch_size": 16, "buffer_size": 150, "train_freq": 8, "gradient_steps": 2}
+_ROLLOUT = {"n_steps": 16, "batch_size": 16}
+TINY = {
+    "qep": _REPLAY | {"population_size": 8, "es_interval": 2},
+    "a2c": {"n_steps": 16},
+    "ddpg": _REPLAY,
+    "dqn": _REPLAY | {"target_update_interval": 24},
+    "ppo": _ROLLOUT | {"n_epochs": 2},
+    "sac": _REPLAY,
+    "td3": _REPLAY,
+    "ars": {"n_delta": 2, "zero_policy": False},
+    "crossq": _REPLAY,
+    "ppo_lstm": _ROLLOUT | {"n_epochs": 2},
+    "ppo_mask": _ROLLOUT | {"n_epochs": 2},
+    "qrdqn": _REPLAY | {"target_update_interval": 24},
+    "tqc": _REPLAY,
+    "trpo": _ROLLOUT | {"n_critic_updates": 2},
+}
+"""Arguments with which each algorithm makes updates within a few hundred steps."""
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def folder(self):
+        assert self.status == 0, self.err
+        return Path(self.out.splitlines()[-1])
+
+    @property
+    def result(self):
+        return json.loads((self.folder / "result.json").read_text())
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def is_refusal(self, *phrases):
+        assert self.status == 2, self
+        assert self.out == ""
+        assert "Traceback" not in self.err
+        assert len(self.err.splitlines()) <= 3, self.err
+        for phrase in phrases:
+            assert phrase in self.err
+        return True
+
+
+class Zoo:
+    def __call__(self, line):
+        out, err = io.StringIO(), io.StringIO()
+        with redirect_stdout(out), redirect_stderr(err):
+            status = main(shlex.split(line))
+        return Outcome(status, out.getvalue(), err.getvalue())
+
+    def tiny(self, algo="ppo", env="CartPole-v1", flags="", **settings):
+        """The arguments of a run of a second or less."""
+        entry = {"n_timesteps": 256, "n_envs": 2, "policy_kwargs": {"net_arch": [8]}} | TINY[algo] | settings
+        conf = Path(f"tiny{len(list(Path().glob('tiny*')))}.yml")
+        conf.write_text(json.dumps({"default": entry}))
+        common = "--gym-packages tests.toys --seed 1 --eval-freq 128 --eval-episodes 2 --final-episodes 3"
+        return f"train --algo {algo} --env {env} -conf {conf} {common} {flags}"
+
+    def train(self, *args, **settings):
+        return self(self.tiny(*args, **settings))
+
+    def launch(self, line, **popen):
+        """In a process, and a process group, of its own."""
+        command, *arguments = shlex.split(line)
+        return subprocess.Popen(
+            [sys.executable, str(ROOT / "zoo" / f"{command}.py"), *arguments],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            **{"env": os.environ} | popen,
+        )
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    return Outcome(process.returncode, out, err)
+
+
+def wait_for(path, process):
+    deadline = time.monotonic() + 240
+    while not Path(path).exists():
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def weights(path):
+    """The policy's tensors, from a zip or from a run's final model."""
+    path = Path(path)
+    file = path / f"{path.name.rpartition('_')[0]}.zip" if path.is_dir() else path
+    return load_from_zip_file(file, load_data=False, device="cpu")[1]["policy"]
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(th.equal(first[name], second[name]) for name in first)

@@ -1,0 +1,166 @@
+"""Small environments, wrappers and callbacks. Importing this registers the environments."""
+
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+
+OBSERVATIONS = {
+    "box": lambda: spaces.Box(-1, 1, (3,)),
+    "scalar": lambda: spaces.Box(-1, 1, ()),
+    "offset": lambda: spaces.Discrete(3, start=-7),
+    "multi": lambda: spaces.MultiDiscrete([2, 3]),
+    "grid": lambda: spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[1, 1], [-5, 9]]),
+    "binary": lambda: spaces.MultiBinary(3),
+    "tuple": lambda: spaces.Tuple([spaces.Discrete(4, start=10), spaces.Box(-1, 1, (2,))]),
+    "dict": lambda: spaces.Dict({"a": spaces.Box(-1, 1, (2,)), "b": spaces.Discrete(3)}),
+    "nested": lambda: spaces.Dict(
+        {
+            "keys": spaces.Discrete(2),
+            "x.y": spaces.Dict({"pair": OBSERVATIONS["tuple"](), "map": OBSERVATIONS["icon"]()}),
+        }
+    ),
+    "icon": lambda: spaces.Box(0, 255, (5, 5, 3), np.uint8),
+    "image": lambda: spaces.Box(0, 255, (36, 36, 1), np.uint8),
+    "text": lambda: spaces.Text(5),
+}
+ACTIONS = {
+    "Discrete": lambda: spaces.Discrete(3),
+    "offset": lambda: spaces.Discrete(3, start=-9),
+    "Box": lambda: spaces.Box(-1, 1, (2,)),
+    "MultiDiscrete": lambda: spaces.MultiDiscrete([2, 3]),
+    "MultiBinary": lambda: spaces.MultiBinary(2),
+    "Tuple": lambda: spaces.Tuple([spaces.Discrete(2)]),
+}
+
+
+class Shapes(gym.Env):
+    """Random observations of any space. The reward depends on the action, and the episode on the seed."""
+
+    def __init__(self, observations="box", actions="Discrete", length=7, bonus=0.0, label=None):
+        self.observation_space, self.action_space = OBSERVATIONS[observations](), ACTIONS[actions]()
+        self.length, self.bonus = length, bonus
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.time = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(np.asarray(action, self.action_space.dtype)), action
+        self.time += 1
+        reward = float(np.sum(action)) * self.np_random.random() + self.bonus
+        return self.observation_space.sample(), reward, self.time == self.length, False, {}
+
+
+class Match(gym.Env):
+    """One step, rewarded if the action names the cue."""
+
+    def __init__(self, observations="box", start=0):
+        self.kind, self.action_space = observations, spaces.Discrete(3, start=start)
+        box = spaces.Box(0, 1, (3,))
+        self.observation_space = {
+            "box": box,
+            "offset": spaces.Discrete(3, start=5),
+            "dict": spaces.Dict({"cue": box, "other": spaces.Discrete(2)}),
+            "image": OBSERVATIONS["image"](),
+        }[observations]
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = int(self.np_random.integers(3))
+        return self.observe(), {}
+
+    def observe(self):
+        hot = np.eye(3, dtype=np.float32)[self.cue]
+        if self.kind == "image":
+            return np.tile((hot * 255).astype(np.uint8).repeat(12), (36, 1))[..., None]
+        return {"box": hot, "offset": self.cue + 5, "dict": {"cue": hot, "other": 0}}[self.kind]
+
+    def step(self, action):
+        return self.observe(), float(action - self.action_space.start == self.cue), True, False, {}
+
+
+class Counter(gym.Env):
+    """A reward of 1 a step, for ever. From its step ``at``, counted over all episodes, it has a ``fault``."""
+
+    def __init__(self, fault=None, at=0):
+        self.observation_space, self.action_space = spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(2)
+        self.fault, self.at, self.steps = fault, at, 0
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        fault = self.fault if self.steps >= self.at else None
+        if fault == "crash":
+            raise ConnectionError("the simulator went away")
+        observation = np.array([0.5, np.nan if fault == "observation" else 0.5], np.float32)
+        return observation, {"reward": np.inf, "loss": 1e30}.get(fault, 1.0), False, False, {}
+
+
+class Opaque(Shapes):
+    """Holds something from C, as a physics engine does."""
+
+    def __init__(self):
+        super().__init__()
+        self.engine = threading.Lock()
+
+
+class Superstitious(Shapes):
+    """Draws from NumPy's global generator."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + np.random.random(), *rest
+
+
+class Masked(Shapes):
+    def action_masks(self):
+        return np.arange(3) != self.time % 3
+
+    def step(self, action):
+        assert self.action_masks()[action]
+        return super().step(action)
+
+
+class EndEarly(gym.Wrapper):
+    def __init__(self, env, after):
+        super().__init__(env)
+        self.after = after
+
+    def step(self, action):
+        observation, reward, _, truncated, info = self.env.step(action)
+        return observation, reward, self.unwrapped.time == self.after, truncated, info
+
+
+class Interrupt(BaseCallback):
+    """Once, at the step that the file ``interrupt`` names, signals its own process or waits to be signalled."""
+
+    def _on_step(self):
+        order = Path("interrupt")
+        if order.exists():
+            step, action = order.read_text().split()
+            if self.num_timesteps >= int(step):
+                order.rename("reached")
+                if action.startswith("SIG"):
+                    os.kill(os.getpid(), signal.Signals[action])
+                else:
+                    time.sleep(float(action))
+        return True
+
+
+for toy in (Shapes, Match, Opaque, Superstitious, Masked):
+    gym.register(f"{toy.__name__}-v0", toy, max_episode_steps=50)
+gym.register("Counter-v0", Counter, max_episode_steps=10)
+gym.register("Endless-v0", Counter)
+gym.register("toys/Spaced-v0", Shapes, max_episode_steps=50)
