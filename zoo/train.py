@@ -5,6 +5,6 @@ from pathlib import Path
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])  # this folder's files would shadow other modules
-    from zoo.cli import main
+    from zoo.cli import launch
 
-    sys.exit(main(["train", *sys.argv[1:]]))
+    launch("train")

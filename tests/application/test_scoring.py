@@ -1,3 +1,4 @@
+import inspect
 import pickle
 import shutil
 import zipfile
@@ -7,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from PIL import Image
-from stable_baselines3 import A2C, PPO
+from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -131,3 +132,8 @@ def test_enjoy_plays_in_a_window_and_records(zoo):
         assert np.array(gif.convert("L")).std() > 0
     assert count_frames_and_secs("a.mp4")[0] == 8
     assert zoo(f"enjoy {folder} --video a.avi").is_refusal(".gif or .mp4")
+
+
+def test_loading_one_agent_leaves_nothing_behind_for_the_next(zoo):
+    n_steps = {"n_steps": 3} if "n_steps" in inspect.signature(DQN).parameters else {}  # SB3 2.2 lacks it
+    assert zoo.train("dqn", **n_steps).status == zoo.train("dqn").status == 0

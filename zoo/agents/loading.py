@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,7 @@ def load_agent(
 
 def _load_model(spec: AlgoSpec, path: Path, device: str) -> BaseAlgorithm:
     with blame_input(f"{path} cannot be loaded as {spec.name}"):
-        return spec.load_class().load(path, device=device, custom_objects=_FOR_ACTING)
+        return spec.load_class().load(path, device=device, custom_objects=deepcopy(_FOR_ACTING))
 
 
 def _is_another_task(settings: Located, overrides: Located) -> bool:

@@ -1,5 +1,6 @@
 """The command line. A command imports torch only once its arguments have been read."""
 
+import gc
 import os
 import shlex
 import shutil
@@ -7,6 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 import sb3_ext
 from zoo.cli import enjoy, evaluate, leaderboard, train
@@ -16,7 +18,16 @@ from zoo.errors import Stopped, ZooError
 _COMMANDS = {"train": train, "evaluate": evaluate, "enjoy": enjoy, "leaderboard": leaderboard}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def launch(*command: str) -> NoReturn:
+    """The whole of a process."""
+    # Importing torch makes many lasting objects, and the collector would walk them again and again, and at exit.
+    gc.set_threshold(50_000)
+    status = main([*command, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)
+
+
+def main(argv: Sequence[str]) -> int:
     """Run a command and return its exit status: 0 done, 1 failed, 2 bad input, 128 + a signal that stopped it."""
     parser = Parser(prog="sb3-zoo", description="Train, evaluate and compare reinforcement-learning agents.")
     parser.add_argument("--version", action="version", version=sb3_ext.__version__)
