@@ -12,6 +12,35 @@ default: &default
   exploration_final_eps: 0.05
   policy_kwargs: {net_arch: [128, 128]}
 
+CartPole-v1:
+  <<: *default
+  n_timesteps: 49_920
+  n_envs: 16
+  train_freq: 16
+  gradient_steps: 64
+  batch_size: 64
+  learning_rate: lin_2e-3
+  normalize: {norm_reward: false}
+
+Acrobot-v1:
+  <<: *default
+  n_timesteps: 100_000
+  n_envs: 16
+  train_freq: 2
+  gradient_steps: 8
+
+MountainCar-v0:
+  <<: *default
+  n_timesteps: 149_984
+  train_freq: 8
+  gradient_steps: 8
+  buffer_size: 20_000
+  learning_rate: lin_4e-3
+  gamma: 0.98
+  target_update_interval: 512
+  exploration_final_eps: 0.07
+  normalize: {norm_reward: false}
+
 atari:
   n_timesteps: 5_000_000
   env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper

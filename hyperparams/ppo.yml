@@ -6,6 +6,37 @@ default: &default
   learning_rate: lin_1e-3
   normalize: true
 
+CartPole-v1:
+  <<: *default
+  n_timesteps: 49_152
+  n_envs: 16
+  n_steps: 32
+
+Acrobot-v1:
+  <<: *default
+  n_timesteps: 98_304
+  n_envs: 16
+  n_steps: 128
+  learning_rate: lin_2e-3
+  gae_lambda: 0.9
+
+MountainCar-v0:
+  <<: *default
+  n_timesteps: 149_504
+  n_envs: 16
+  n_steps: 32
+  learning_rate: lin_3e-3
+  gae_lambda: 0.98
+
+LunarLander-v3:
+  <<: *default
+  n_timesteps: 299_008
+  n_envs: 16
+  n_steps: 128
+  gamma: 0.999
+  gae_lambda: 0.98
+  ent_coef: 0.01
+
 Pendulum-v1:
   <<: *default
   n_timesteps: 102_400

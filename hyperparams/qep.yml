@@ -1,11 +1,60 @@
-default: &default
-  n_timesteps: 200_000
+# Tuned on LunarLander.
+default:
+  n_timesteps: 300_000
   n_envs: 16
   train_freq: 2
+  gradient_steps: 8
+  n_steps: 3
+  buffer_size: 50_000
+  learning_rate: lin_1e-3
+  exploration_fraction: 0.1
+  normalize_advantage: false
+  policy_kwargs:
+    # Without decay the logits grow until no perturbation changes an action.
+    actor_optimizer_kwargs: {weight_decay: 0.03}
 
 CartPole-v1:
-  <<: *default
-  n_timesteps: 30_400
+  n_timesteps: 24_000
+  n_envs: 16
+  train_freq: 2
+  gradient_steps: 3
+  n_steps: 4
+  # A long horizon and lasting exploration let the critic see the cart drift off the track.
+  gamma: 0.997
+  exploration_final_eps: 0.2
+  tau: 0.1
+  learning_rate: lin_4e-3
+  actor_learning_rate: lin_5e-2
+  es_interval: 3
+  population_size: 32
+  policy_kwargs:
+    net_arch: {pi: []}
+    actor_optimizer_kwargs: {weight_decay: 0.1}
+
+Acrobot-v1:
+  n_timesteps: 100_000
+  n_envs: 16
+  train_freq: 2
+  gradient_steps: 8
+  n_steps: 1
+  tau: 0.1
+  exploration_final_eps: 0.02
+  policy_kwargs:
+    net_arch: {pi: [64], qf: [128, 128]}
+    actor_optimizer_kwargs: {weight_decay: 0.03}
+
+MountainCar-v0:
+  n_timesteps: 149_984
+  n_envs: 16
+  train_freq: 2
+  gradient_steps: 8
+  n_steps: 3
+  buffer_size: 40_000
+  tau: 0.05
+  exploration_final_eps: 0.02
+  policy_kwargs:
+    net_arch: {pi: [64, 64]}
+    actor_optimizer_kwargs: {weight_decay: 0.03}
 
 atari:
   n_timesteps: 2_000_000

@@ -1,0 +1,26 @@
+# The settings of QEP in the rltorch library. The budget, the number of updates, the critic's rate and the exploration
+# are those of this project's CartPole entry, so that only the method differs.
+CartPole-v1:
+  n_timesteps: 24_000
+  n_envs: 16
+  train_freq: 2
+  gradient_steps: 3
+  batch_size: 32
+  buffer_size: 2000
+  tau: 0.1
+  n_steps: 1
+  max_grad_value: 1.0
+  es_interval: 5
+  population_size: 500
+  sigma: 0.1
+  mirrored: false
+  es_noise: full
+  fitness: sampled
+  fitness_shaping: z_score
+  normalize_advantage: false
+  actor_learning_rate: 0.01
+  policy_kwargs:
+    net_arch: [125, 125]
+    actor_layer_norm: true
+    standardize: false
+    actor_optimizer_class: torch.optim.SGD
