@@ -42,7 +42,7 @@ def curve(outcome):
         ("qep", "CartPole-v1", {"prioritized_replay": True, "fitness": "sampled"}),
         ("qep", "Shapes-v0", {"env_kwargs": {"observations": "nested"}}),
         ("qep", "Shapes-v0", {"env_kwargs": {"observations": "image"}, "frame_stack": 2}),
-        ("dqn", "Acrobot-v1", {"normalize": True, "frame_stack": 3, "eval_max_steps": 20}),
+        ("dqn", "MountainCar-v0", {"normalize": True, "frame_stack": 3, "eval_max_steps": 20}),
         ("dqn", "Blackjack-v1", {}),
         ("dqn", "FrozenLake-v1", {}),
         ("ppo", "Superstitious-v0", {}),

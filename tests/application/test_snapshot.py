@@ -99,9 +99,10 @@ def test_closures_factories_and_tensors_are_kept_in_place():
     assert (new.count(), new.visits["a"], new.visits["b"], weight.tolist()) == (5, [1], [], [1, 1])
 
 
+@pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("side", [3, 50])
-def test_an_array_keeps_its_order_in_memory(side):
-    image = np.random.default_rng(0).random((side, side, 3)).transpose(2, 0, 1)
+def test_an_array_keeps_its_order_in_memory(side, channels):
+    image = np.random.default_rng(0).random((side, side, channels)).transpose(2, 0, 1)
     back = carried(World(image=image)).image
     assert np.array_equal(back, image)
     assert back.strides == image.strides

@@ -28,12 +28,11 @@ def observation_kind(space: spaces.Space) -> str:
 def adapt(env: gym.Env, spec: AlgoSpec, env_id: str, own_extractor: bool) -> gym.Env:
     """Wrap ``env`` where SB3 would mishandle it. With an extractor of the user's own, small images stay images."""
     _check_actions(env.action_space, spec, env_id)
-    if _from_zero(env.action_space) != env.action_space:
+    if _from_zero(env.action_space) is not env.action_space:
         env = _ActionsFromZero(env)
     parts = list(_parts(env.observation_space, (), env_id, own_extractor))
-    plain = _PlainObservations(env, parts)
-    if plain.observation_space != env.observation_space:
-        env = plain
+    if any(part.plain is not part.given or part.path not in ((), (part.key,)) for part in parts):
+        env = _PlainObservations(env, parts)
     if observation_kind(env.observation_space) not in spec.policies:
         env = FlattenObservation(env)
     if spec.action_masks and not _has_masks(env):

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--eval-freq",
         type=whole(-sys.maxsize),
         metavar="N",
-        help="steps between evaluations; -1: none (default: 10 in all)",
+        help="steps between evaluations; -1: none (default: up to 10 in all)",
     )
     add("--eval-episodes", type=whole(1, MAX_EPISODES), metavar="N", help="episodes in each of those (default: 5)")
     add("--final-episodes", type=whole(1, MAX_EPISODES), metavar="N", help="episodes in the final score (default: 100)")

@@ -11,6 +11,7 @@ from zoo.config.options import SELECTION_SEED
 from zoo.runs.run import Run
 
 _DEFAULT_EVALUATIONS = 10
+_DEFAULT_LEAST_GAP = 4000  # any closer, and evaluation may play more steps than training does
 
 
 @dataclass
@@ -29,8 +30,9 @@ class Milestones(BaseCallback):
         super().__init__()
         self.run = run
         self.ledger = Ledger()
-        given = run.options.eval_freq
-        self.eval_freq = max(run.config.budget // _DEFAULT_EVALUATIONS, 1) if given is None else given
+        given, budget = run.options.eval_freq, run.config.budget
+        default = max(budget // _DEFAULT_EVALUATIONS, min(_DEFAULT_LEAST_GAP, budget))
+        self.eval_freq = default if given is None else given
 
     def _on_step(self) -> bool:
         steps, save_freq = self.num_timesteps, self.run.options.save_freq

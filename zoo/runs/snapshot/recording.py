@@ -128,7 +128,7 @@ class _Recorder:
         if array.dtype.hasobject:
             return {"shape": list(array.shape), "items": self._all(array.ravel())}
         # The order in memory is kept, as it chooses the kernels, and so the rounding, of a convolution.
-        axes = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+        axes = sorted(range(array.ndim), key=lambda axis: (-array.strides[axis], array.shape[axis] == 1))
         packed = array.transpose(axes)
         if array.nbytes <= _INLINE_BYTES and array.dtype.kind in "biuf":
             return {"axes": axes, "inline": encode(packed)}
