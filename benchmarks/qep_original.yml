@@ -1,10 +1,13 @@
-# The settings of QEP in the rltorch library. The budget, the number of updates, the critic's rate and the exploration
-# are those of this project's CartPole entry, so that only the method differs.
+# The settings of QEP in the rltorch library. The budget, the number of updates, the discount, the critic's rate and
+# the exploration are those of this project's CartPole entry, so that only the method differs.
 CartPole-v1:
-  n_timesteps: 24_000
+  n_timesteps: 16_000
   n_envs: 16
   train_freq: 2
   gradient_steps: 3
+  gamma: 0.997
+  learning_rate: lin_6e-3
+  exploration_final_eps: 0.35
   batch_size: 32
   buffer_size: 2000
   tau: 0.1

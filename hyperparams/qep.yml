@@ -21,7 +21,7 @@ CartPole-v1:
   n_steps: 5
   # A long horizon and lasting exploration let the critic see the cart drift off the track.
   gamma: 0.997
-  exploration_final_eps: 0.2
+  exploration_final_eps: 0.35
   tau: 0.2
   learning_rate: lin_6e-3
   actor_learning_rate: lin_7e-2

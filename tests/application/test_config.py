@@ -12,6 +12,7 @@ from tests.driver import same, weights
 from tests.installed import ALGORITHMS
 from zoo.config.request import Request
 from zoo.config.sources import parse_pairs
+from zoo.config.values import parse_expression
 from zoo.config.yaml_file import dump_yaml, parse_yaml, read_yaml
 from zoo.errors import InputError
 from zoo.registry import find_algorithm
@@ -45,6 +46,10 @@ def test_booleans_on_the_command_line(word, meant):
 
 
 CLEAN = "# réglé\ndefault:\n  n_timesteps: 10\n  gamma: 0.9\n"
+
+
+def test_no_break_spaces_in_an_expression():
+    assert parse_expression("dict(a=[1,\xa02],\xa0b='x\xa0y')") == {"a": [1, 2], "b": "x\xa0y"}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
+
+from tests.driver import finish
 
 
 def write(name, algo="ppo", seed=0, score=1.0, **fields):
@@ -50,6 +53,12 @@ def test_broken_and_unfinished_runs_are_listed_and_never_count(zoo):
 def test_users_text_stays_text(zoo):
     write(1, env_kwargs={"map": "[/bold]:smile:\x1b[2J"})
     assert r"map:[/bold]:smile:\x1b[2J" in zoo("leaderboard").out
+
+
+def test_a_terminal_that_knows_only_ascii(zoo):
+    write(1, env_kwargs={"map": "Zoë"})
+    outcome = finish(zoo.launch("leaderboard", env=os.environ | {"PYTHONIOENCODING": "ascii"}))
+    assert (outcome.status, outcome.out.splitlines()[0]) == (0, r"Toy-v0 map:Zo\xeb")
 
 
 def test_a_folder_without_runs(zoo):

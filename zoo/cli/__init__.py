@@ -1,6 +1,7 @@
 """The command line. A command imports torch only once its arguments have been read."""
 
 import gc
+import io
 import os
 import shlex
 import shutil
@@ -22,6 +23,8 @@ def launch(*command: str) -> NoReturn:
     """The whole of a process."""
     # Importing torch makes many lasting objects, and the collector would walk them again and again, and at exit.
     gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a sign that the terminal's encoding lacks must not lose the score
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main([*command, *sys.argv[1:]])
     gc.freeze()
     sys.exit(status)

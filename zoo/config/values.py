@@ -36,6 +36,8 @@ def parse_scalar(text: str) -> Any:
 
 def parse_expression(text: str) -> Any:
     """Literals, ``dict(...)`` and dotted names. Raises ``ValueError`` at anything else."""
+    # No-break spaces come with text that was pasted from a page. Those inside quotes are meant.
+    text = re.sub(r"""("[^"]*"|'[^']*')|\xa0""", lambda match: match[1] or " ", text)
     try:
         return _evaluate(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, TypeError, RecursionError, MemoryError) as error:
