@@ -37,6 +37,7 @@ ACTIONS = {
     "MultiDiscrete": lambda: spaces.MultiDiscrete([2, 3]),
     "MultiBinary": lambda: spaces.MultiBinary(2),
     "Tuple": lambda: spaces.Tuple([spaces.Discrete(2)]),
+    "scalar": lambda: spaces.Box(-1, 1, ()),
 }
 
 
@@ -124,6 +125,24 @@ class Superstitious(Shapes):
         return observation, reward + np.random.random(), *rest
 
 
+class Restless(Shapes):
+    """Changes its argument, spawns generators, and deletes an attribute."""
+
+    def __init__(self, levels):
+        super().__init__()
+        self.levels, self.first_time = levels, True
+
+    def reset(self, seed=None, options=None):
+        started = super().reset(seed=seed)
+        self.np_random.spawn(1)[0].shuffle(self.levels)
+        self.bonus = self.levels[0] + 9 * hasattr(self, "first_time")
+        return started
+
+    def step(self, action):
+        vars(self).pop("first_time", None)
+        return super().step(action)
+
+
 class Masked(Shapes):
     def action_masks(self):
         return np.arange(3) != self.time % 3
@@ -159,7 +178,7 @@ class Interrupt(BaseCallback):
         return True
 
 
-for toy in (Shapes, Match, Opaque, Superstitious, Masked):
+for toy in (Shapes, Match, Opaque, Superstitious, Restless, Masked):
     gym.register(f"{toy.__name__}-v0", toy, max_episode_steps=50)
 gym.register("Counter-v0", Counter, max_episode_steps=10)
 gym.register("Endless-v0", Counter)

@@ -101,9 +101,9 @@ def _array(dtype: str, shape: list[int], data: str) -> np.ndarray:
     return np.frombuffer(base64.b64decode(data), dtype).reshape(shape).copy()
 
 
-def numpy_generator(state: dict[str, Any]) -> np.random.Generator:
-    """A generator that goes on from a bit generator's ``state``."""
-    bits = _BIT_GENERATORS[state["bit_generator"]]()
+def numpy_generator(state: dict[str, Any], seed: np.random.SeedSequence | None = None) -> np.random.Generator:
+    """A generator that goes on from a bit generator's ``state``, and spawns from ``seed``."""
+    bits = _BIT_GENERATORS[state["bit_generator"]](seed)
     bits.state = state
     return np.random.Generator(bits)
 

@@ -86,6 +86,8 @@ def test_a_file_as_editors_save_it(saved):
         ('policy_kwargs: "dict(activation_fn=nn.Relu)"', ["Did you mean nn.ReLU?"]),
         ('normalize: "dict(norm_ob=True)"', ["Did you mean norm_obs?"]),
         ("env_wrapper: no.such.Wrapper", ["cannot be imported"]),
+        ("policy_kwargs: {net_arch: {pi: [8], qf: [8]}}", ["net_arch has no setting qf"]),
+        ("env: Acrobot-v1", ["--env"]),
         ("noise_type: normal", ["takes no action noise"]),
         ("\tgamma: 0.9", ["tabs"]),
         ("policy_kwargs: \"dict(net_arch=open('ran', 'w'))\"", ["would run code"]),
@@ -115,6 +117,10 @@ def test_a_bad_line_is_refused_by_file_and_line(zoo, line, phrases):
         ("-params gamma:0.9 -params gamma:0.8", "given twice"),
         ("-params gamma=0.9", "key:value"),
         ("-params learning_rate:print(1)", "would run code"),
+        ("--env Pendulum-v1 --env-kwargs g:9,81", "cannot take a step"),
+        ("-params policy_kwargs:dict(activation_fn=nn.GLU)", "cannot take a step"),
+        ("--device meta", "--device cpu"),
+        ("-params trained_agent:123", "123 cannot be read"),
         ("-n 0", "at least 1"),
         ("-n 1,000", "whole number"),
         ("--seed 2000000005", "kept for evaluation"),
@@ -137,6 +143,35 @@ def test_an_entry_is_found_by_id_then_default():
     assert resolve(text, env="Acrobot-v1").budget == 1
     with pytest.raises(InputError, match="no entry for Acrobot-v1"):
         resolve("CartPole-v1: {n_timesteps: 1}", env="Acrobot-v1")
+
+
+@pytest.mark.parametrize("slip", ["CartPol-v1", "cartpole-v1", "CartPole_v1"])
+def test_a_misspelt_entry_is_not_passed_over_for_the_default(slip):
+    with pytest.raises(InputError, match=r"h\.yml:2: .*Did you mean CartPole-v1"):
+        resolve(f"default: {{n_timesteps: 1}}\n{slip}: {{n_timesteps: 2}}")
+    assert resolve("default: {n_timesteps: 1}\nCartPole-v9: {n_timesteps: 2}").budget == 1
+
+
+def test_others_arguments_as_people_type_them():
+    wrapper = "env_wrapper: {gymnasium.wrappers.TimeLimit: {max_episode_steps: 1e1}}"
+    config = resolve(f"n_timesteps: 1\nenv_kwargs: {{a:1, b: 1e1}}\n{wrapper}")
+    assert repr([config.env_kwargs, config.env_wrappers[0].kwargs]) == repr(
+        [{"a": 1, "b": 10.0}, {"max_episode_steps": 10}]
+    )
+
+
+def test_environment_arguments_from_all_three_places_add_up(zoo):
+    flags = "-n 32 -params env_kwargs:dict(bonus=2) --env-kwargs label:x"
+    assert zoo.train("ppo", "Shapes-v0", flags, env_kwargs={"length": 3}).result["env_kwargs"] == {
+        "length": 3,
+        "bonus": 2,
+        "label": "x",
+    }
+
+
+def test_normalize_leaves_an_image_an_image(zoo):
+    run = zoo.train("ppo", "Shapes-v0", "-n 32", env_kwargs={"observations": "image"}, normalize=True)
+    assert run.result["config"]["policy"] == "CnnPolicy"
 
 
 def test_an_atari_game_gets_the_atari_entry(monkeypatch):

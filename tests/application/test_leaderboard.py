@@ -34,6 +34,15 @@ def test_unlike_runs_are_never_averaged(zoo):
     assert heavy["env_kwargs"] == {"gravity": 1}
 
 
+def test_like_runs_are_averaged_and_a_changed_task_shows(zoo):
+    for seed, rate in enumerate(["lin_1e-3", "lin_0.001"]):
+        write(seed, seed=seed, config={"learning_rate": rate, "env_wrapper": "my.Limit"})
+    (row,) = zoo("leaderboard --json").json["tables"][0]["rows"]
+    assert (row["seeds"], row["variant"]) == ([0, 1], {"env_wrapper": "my.Limit"})
+    Path("logs").rename("Toy-v0_2026")
+    assert len(zoo("leaderboard Toy-v0_2026 --json").json["tables"]) == 1
+
+
 def test_broken_and_unfinished_runs_are_listed_and_never_count(zoo):
     write(1, score=-200)
     write(2).write_text('{"format": 1, "al')

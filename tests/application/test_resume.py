@@ -51,6 +51,13 @@ def curve(outcome):
         ("sac", "Pendulum-v1", {"use_sde": True}),
         ("td3", "Pendulum-v1", {"noise_type": "ornstein-uhlenbeck", "noise_std": 0.3}),
         ("ars", "Shapes-v0", {}),
+        ("ppo", "CartPole-v1", {"env_wrapper": "gymnasium.wrappers.RecordEpisodeStatistics"}),
+        (
+            "dqn",
+            "CartPole-v1",
+            {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}},
+        ),
+        ("td3", "Shapes-v0", {"env_kwargs": {"actions": "scalar"}}),
     ],
 )
 def test_resume_is_exact(zoo, algo, env, settings):
@@ -75,6 +82,13 @@ def test_episodes_that_cannot_be_saved_restart_and_it_says_so(zoo, algo):
     outcome = zoo(f"train --verbose 0 --resume {stopped(zoo, zoo.tiny(algo, 'Opaque-v0', **INTERRUPT))}")
     assert "cannot be saved (it holds lock), so its open episodes restart" in outcome.err
     assert (outcome.result["steps"], outcome.result["restarts"]) == (256, [160])
+
+
+def test_an_environment_that_changes_its_own_make_up_resumes_exactly(zoo):
+    command = zoo.tiny("ppo", "Restless-v0", env_kwargs={"levels": [1, 2, 3, 4]}, **INTERRUPT)
+    unbroken, resumed = zoo(f"{command} --eval-freq -1"), zoo(f"train --resume {stopped(zoo, command)}")
+    assert same(weights(resumed.folder), weights(unbroken.folder))
+    assert resumed.result["env_kwargs"] == {"levels": [1, 2, 3, 4]}
 
 
 def test_a_stop_in_the_last_rollout_loses_no_training(zoo):

@@ -109,6 +109,22 @@ def test_a_new_run_starts_from_a_trained_agent(zoo):
     assert zoo.train("td3", "Pendulum-v1", f"-i {first.folder}").is_refusal("sac", "td3")
 
 
+def test_a_new_runs_own_settings_are_never_overruled_in_silence(zoo):
+    first = zoo.train("qep", flags="--save-replay-buffer").folder
+    assert zoo.train("qep", flags=f"-i {first}", gamma=0.5).is_refusal("gamma", "0.99", "0.5")
+    second = zoo.train(
+        "qep", flags=f"-i {first} -params policy_kwargs:dict(net_arch=[8],optimizer_kwargs=dict(eps=0.5))"
+    )
+    assert QEP.load(second.folder / "CartPole-v1.zip").policy.optimizer.param_groups[0]["eps"] == 0.5
+
+
+def test_a_clipped_infinite_reward_still_stops_the_run(zoo):
+    clip = "stable_baselines3.common.atari_wrappers.ClipRewardEnv"
+    outcome = zoo.train("ppo", "Counter-v0", env_kwargs={"fault": "reward", "at": 35}, env_wrapper=clip)
+    assert outcome.status == 1
+    assert "At step 80, the return of Counter-v0 (environment 0) is inf" in outcome.err
+
+
 def test_a_new_run_starts_from_a_plain_sb3_zip(zoo):
     DQN("MlpPolicy", "CartPole-v1", policy_kwargs={"net_arch": [3]}).save("plain")
     assert same(weights(zoo.train("dqn", flags="-i plain.zip -n 16").folder), weights("plain.zip"))

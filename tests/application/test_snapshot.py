@@ -117,7 +117,11 @@ def test_only_the_filled_part_of_a_replay_buffer_is_stored():
 
 
 def test_what_cannot_be_saved_is_named():
-    board = np.zeros(4)
+    board, chain = np.zeros(4), None
+    for _ in range(5000):
+        chain = World(next=chain)
+    assert capture({"root": chain}).missing
+    assert capture({"root": World(dice=random.SystemRandom())}).missing == ["SystemRandom"]
     assert capture({"root": World(lock=threading.Lock())}).missing == ["lock"]
     assert capture({"root": World(steps=iter([1]))}).missing == ["list_iterator"]
     assert capture({"root": World(board=board, corner=board[:2])}).missing == ["arrays that share memory"]

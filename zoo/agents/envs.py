@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import is_wrapped, unwrap_wrapper
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
 from zoo.agents.spaces import adapt
@@ -23,10 +25,23 @@ from zoo.errors import InputError, blame_input
 _EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari"}  # by a word of the entry point
 
 
+class _QuietMonitor(Monitor):
+    """Holds its report back from the user's wrappers: they may end the episode first, or write their own."""
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = super().step(action)
+        self._report = info.pop("episode") if self.needs_reset else None
+        return observation, reward, terminated, truncated, info
+
+    def episode(self) -> dict[str, Any]:
+        seconds = round(time.time() - self.t_start, 6)
+        return self._report or {"r": round(sum(self.rewards), 6), "l": len(self.rewards), "t": seconds}
+
+
 class Episodes(gym.Wrapper):
     """Knows the episode as the task defines it: with its own rewards, and going on after a lost Atari life."""
 
-    def __init__(self, env: gym.Env, monitor: Monitor, has_time_limit: bool) -> None:
+    def __init__(self, env: gym.Env, monitor: _QuietMonitor, has_time_limit: bool) -> None:
         super().__init__(env)
         self.monitor = monitor
         self.has_time_limit = has_time_limit
@@ -49,17 +64,15 @@ class Episodes(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        # A wrapper outside the monitor, such as a time limit, ended the episode.
-        if (terminated or truncated) and "episode" not in info and not self.lost_life:
-            seconds = round(time.time() - self.monitor.t_start, 6)
-            info["episode"] = {"r": round(self.raw_return, 6), "l": len(self.monitor.rewards), "t": seconds}
+        if (terminated or truncated) and not self.lost_life:
+            info["episode"] = self.monitor.episode()
         return observation, reward, terminated, truncated, info
 
 
 def make_env(config: RunConfig, render_mode: str | None = None) -> Episodes:
     """One environment with its arguments and wrappers. Unasked, none renders: some are ten times slower if they may."""
     import_packages(config.gym_packages)
-    kwargs: dict[str, Any] = config.env_kwargs | ({"render_mode": render_mode} if render_mode else {})
+    kwargs: dict[str, Any] = deepcopy(config.env_kwargs) | ({"render_mode": render_mode} if render_mode else {})
     remedy = "Check its env_kwargs." if config.env_kwargs else ""
     with blame_input(f"{config.env} cannot be made", remedy), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*is out of date", category=DeprecationWarning)
@@ -71,7 +84,9 @@ def make_env(config: RunConfig, render_mode: str | None = None) -> Episodes:
                 if word in entry_point:
                     raise InputError(f'{config.env} needs an extra: pip install ".[{extra}]"') from error
             raise
-    env = monitor = Monitor(env, **config.monitor_kwargs)
+    if render_mode and render_mode not in env.metadata.get("render_modes", []):
+        raise InputError(f"{config.env} cannot render in the mode {render_mode}. Pass --no-render.")
+    env = monitor = _QuietMonitor(env, **config.monitor_kwargs)
     for wrapper in config.env_wrappers:
         env = wrapper.build(env)
     has_time_limit = is_wrapped(env, TimeLimit) or is_atari(config.env)
@@ -102,15 +117,17 @@ def _normalize(env: VecEnv, config: RunConfig) -> VecEnv:
     if config.normalize is None:
         return env
     space = env.observation_space
-    defaults: dict[str, Any] = {
-        "gamma": config.model_kwargs.get("gamma", 0.99),
-        "norm_obs": isinstance(space, spaces.Box),
-    }
+    defaults: dict[str, Any] = {"gamma": config.model_kwargs.get("gamma", 0.99), "norm_obs": _has_real_numbers(space)}
     if isinstance(space, spaces.Dict):
-        keys = [key for key, part in space.spaces.items() if isinstance(part, spaces.Box)]
+        keys = [key for key, part in space.spaces.items() if _has_real_numbers(part)]
         defaults |= {"norm_obs": bool(keys), "norm_obs_keys": keys}
     with blame_input(f"{config.settings.origins['normalize']}: {config.env} cannot be normalized"):
         return VecNormalize(env, **defaults | config.normalize)
+
+
+def _has_real_numbers(space: spaces.Space) -> bool:
+    """A policy scales an image itself, and would not know a normalized one for an image."""
+    return isinstance(space, spaces.Box) and not is_image_space(space)
 
 
 def vec_wrappers(env: VecEnv) -> Iterator[VecEnvWrapper]:

@@ -27,6 +27,7 @@ _FOR_ACTING: dict[str, Any] = {
     "buffer_size": 1,
     "replay_buffer_class": None,
     "replay_buffer_kwargs": {},
+    "optimize_memory_usage": False,
     "learning_rate": 0.0,
     "lr_schedule": None,
     "clip_range": 0.0,
@@ -43,6 +44,8 @@ def load_agent(
     """
     with open_zip(path) as archive:
         data = json.loads(archive.read("data"))
+        if not isinstance(data, dict):
+            raise KeyError("data")
         record = read_record(archive)
     wanted = find_algorithm(overrides["algo"]) if "algo" in overrides else None
     settings, statistics, history = record or _beside(path)

@@ -26,7 +26,7 @@ def prepare_torch(space: spaces.Space, device: str, num_threads: int) -> th.devi
     if device == "auto":
         return th.device("cuda" if has_images and th.cuda.is_available() else "cpu")
     with blame_input(f"--device {device} cannot be used here", "Try --device cpu."):
-        return th.zeros(1, device=device).device
+        return th.zeros(1, device=device).cpu().to(device).device
 
 
 def build_model(config: RunConfig, env: VecEnv, device: th.device) -> BaseAlgorithm:
@@ -52,7 +52,11 @@ def build_model(config: RunConfig, env: VecEnv, device: th.device) -> BaseAlgori
 
 def copy_weights(source: BaseAlgorithm, model: BaseAlgorithm) -> None:
     """Networks, optimizers, and loose tensors such as SAC's entropy coefficient."""
-    model.set_parameters(source.get_parameters(), device=model.device)  # type: ignore[arg-type]
+    parameters: Any = source.get_parameters()
+    for name, own_state in model.get_parameters().items():
+        if "param_groups" in own_state:  # an optimizer takes the moments, and keeps this run's settings
+            parameters[name]["param_groups"] = own_state["param_groups"]
+    model.set_parameters(parameters, device=model.device)
     for name, tensor in vars(source).items():
         if isinstance(tensor, th.Tensor) and isinstance(own := getattr(model, name, None), th.Tensor):
             own.data.copy_(tensor.detach())

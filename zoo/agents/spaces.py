@@ -28,8 +28,8 @@ def observation_kind(space: spaces.Space) -> str:
 def adapt(env: gym.Env, spec: AlgoSpec, env_id: str, own_extractor: bool) -> gym.Env:
     """Wrap ``env`` where SB3 would mishandle it. With an extractor of the user's own, small images stay images."""
     _check_actions(env.action_space, spec, env_id)
-    if _from_zero(env.action_space) is not env.action_space:
-        env = _ActionsFromZero(env)
+    if _plain(env.action_space) is not env.action_space:
+        env = _PlainActions(env)
     parts = list(_parts(env.observation_space, (), env_id, own_extractor))
     if any(part.plain is not part.given or part.path not in ((), (part.key,)) for part in parts):
         env = _PlainObservations(env, parts)
@@ -55,7 +55,10 @@ def _is_small_image(space: Any) -> bool:
     return is_image_space(space) and sorted(space.shape)[1] < _SMALLEST_IMAGE
 
 
-def _from_zero(space: spaces.Space) -> spaces.Space:
+def _plain(space: spaces.Space) -> spaces.Space:
+    """The space with one axis at least, and discrete values from 0; the same object if it is so already."""
+    if isinstance(space, spaces.Box) and not space.shape:
+        return spaces.Box(space.low[None], space.high[None], dtype=space.low.dtype.type)
     if isinstance(space, spaces.Discrete) and space.start != 0:
         return spaces.Discrete(int(space.n))
     if isinstance(space, spaces.MultiDiscrete) and (first_values(space).any() or space.nvec.ndim != 1):
@@ -95,12 +98,10 @@ def _parts(space: spaces.Space, path: tuple[Any, ...], env_id: str, own_extracto
             f"{env_id} has {type(space).__name__} observations, which no algorithm takes. "
             "Turn them into numbers with an env_wrapper."
         )
-    elif isinstance(space, spaces.Box) and not space.shape:
-        yield _Part(path, space, spaces.Box(space.low[None], space.high[None], dtype=space.low.dtype.type))
     elif path and _is_small_image(space) and not own_extractor:
         yield _Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))
     else:
-        yield _Part(path, space, _from_zero(space))
+        yield _Part(path, space, _plain(space))
 
 
 class _PlainObservations(gym.ObservationWrapper):
@@ -121,13 +122,15 @@ class _PlainObservations(gym.ObservationWrapper):
         return {key: part.take(observation) for key, part in self.parts.items()}
 
 
-class _ActionsFromZero(gym.ActionWrapper):
+class _PlainActions(gym.ActionWrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self.action_space = _from_zero(env.action_space)
+        self.action_space = _plain(env.action_space)
 
     def action(self, action: Any) -> Any:
-        return np.reshape(action, self.env.action_space.shape or ()) + first_values(self.env.action_space)
+        space = self.env.action_space
+        shifted = (np.reshape(action, space.shape or ()) + first_values(space)).astype(space.dtype)
+        return np.asarray(shifted) if isinstance(space, spaces.Box) else shifted
 
 
 def _has_masks(env: gym.Env) -> bool:

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -51,7 +52,7 @@ def seconds(text: str) -> float:
 
 
 def user_path(text: str) -> Path:
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))
 
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +63,7 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     add("--gym-packages", nargs="+", action="extend", metavar="PACKAGE", help="modules that register environments")
     add("--env-kwargs", nargs="+", action="extend", metavar="KEY:VALUE", help="arguments of the environment")
     add("--device", help="cpu, cuda, ...; auto, the default, takes a GPU for images only")
-    add("--num-threads", type=whole(-1), metavar="N", help="torch's threads (default: 1, or all for images)")
+    add("--num-threads", type=whole(-1, 1024), metavar="N", help="torch's threads (default: 1, or all for images)")
 
 
 def task_overrides(args: argparse.Namespace) -> Located:

@@ -76,7 +76,10 @@ def run(args: argparse.Namespace) -> None:
 def _overrides(args: argparse.Namespace) -> Located:
     """Flags win over ``-params``. As in RL Zoo, -1 and an empty text mean that a flag was not given."""
     overrides = parse_pairs(args.hyperparams or [], "-params")
+    env_kwargs = overrides.get("env_kwargs")
     overrides.absorb(task_overrides(args))
+    if isinstance(env_kwargs, dict):
+        overrides["env_kwargs"] = env_kwargs | overrides["env_kwargs"]
     for key, flag in (("n_timesteps", "-n"), ("seed", "--seed")):
         if getattr(args, key) not in (None, -1):
             overrides.put(key, getattr(args, key), flag)
@@ -90,7 +93,9 @@ def _inherited(overrides: Located) -> Located | None:
 
     if not overrides.get("trained_agent"):
         return None
-    agent, _ = load_agent(Path(overrides["trained_agent"]), overrides.only("algo", "env", "gym_packages"), device=None)
+    agent, _ = load_agent(
+        Path(str(overrides["trained_agent"])), overrides.only("algo", "env", "gym_packages"), device=None
+    )
     return agent.config.settings
 
 

@@ -4,6 +4,8 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+import gymnasium as gym
+
 from zoo.config.arguments import as_mapping
 from zoo.config.env_ids import find_env, is_atari
 from zoo.config.options import RESERVED_SEEDS
@@ -60,7 +62,7 @@ class Request:
             raise InputError(f"{self.conf} configures {repeated['algo']}, but --algo is {spec.name}. Drop --algo.")
         env, packages = find_env(str(known["env"]), _as_list(known.get("gym_packages")))
         path = self.conf or spec.hyperparams_file
-        settings = choose_entry(content or read_conf(path), path, [env, str(known["env"])], is_atari(env))
+        settings = choose_entry(content or read_conf(path), path, [env, str(known["env"])], is_atari(env), gym.registry)
         settings.put("algo", spec.name, "--algo")
         packages = list(dict.fromkeys([*_as_list(settings.get("gym_packages")), *packages]))
         settings.put("env", env, "--env")

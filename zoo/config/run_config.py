@@ -1,5 +1,6 @@
 """A run's checked configuration: everything that decides what it learns."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -44,6 +45,7 @@ _STRUCTURED = (
     "policy_kwargs",
 )
 _FLAGS = {"verbose": "--verbose", "device": "--device", "tensorboard_log": "--tensorboard-log"}
+_ACTOR_CRITIC_MODULES = ("stable_baselines3.common.", "sb3_contrib.common.")
 _POLICY_GIVEN = ("observation_space", "action_space", "lr_schedule")
 
 
@@ -56,7 +58,7 @@ class Component(NamedTuple):
 
     def build(self, *args: Any) -> Any:
         with blame_input(f"{self.origin}: {self.cls.__name__} cannot be built", "Check its arguments."):
-            return self.cls(*args, **self.kwargs)
+            return self.cls(*args, **deepcopy(self.kwargs))
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,9 @@ class RunConfig:
         arch = given.get("net_arch")
         if isinstance(arch, list) and len(arch) == 1 and isinstance(arch[0], dict):  # the form before SB3 1.8
             given = given | {"net_arch": arch[0]}
+        # SB3 takes a key that it does not know for a network without hidden layers.
+        if isinstance(arch := given.get("net_arch"), dict) and cls.__module__.startswith(_ACTOR_CRITIC_MODULES):
+            convert_all(arch, dict.fromkeys(("pi", "vf"), list[int]), origin, "net_arch")
         return cls, convert_all(given, annotations, origin, f"{self.spec.name}'s {name}")
 
 
@@ -130,7 +135,7 @@ def check(given: Located) -> RunConfig:
     settings.update({key: value for key, value in values.items() if isinstance(value, int | float | None)})
     env, packages = find_env(values["env"], values.get("gym_packages", []))
     settings.update(algo=spec.name, env=env, **({"gym_packages": packages} if packages else {}))
-    env_kwargs = as_text(_mapping(settings, "env_kwargs")[0])
+    env_kwargs = _with_integers(as_text(_mapping(settings, "env_kwargs")[0]), {"max_episode_steps": int})
     if "env_kwargs" in settings:
         settings["env_kwargs"] = env_kwargs
     _check_combinations(values, settings.origins, spec.name, takes_noise="action_noise" in own)
@@ -173,6 +178,12 @@ def _mapping(settings: Located, key: str) -> tuple[dict[str, Any], str]:
     return value or {}, origin
 
 
+def _with_integers(arguments: dict[str, Any], annotations: dict[str, Any]) -> dict[str, Any]:
+    """Others' arguments are passed as they are, but for a number such as 1e3 where an integer is declared."""
+    whole = [key for key, value in arguments.items() if isinstance(value, float) and value.is_integer()]
+    return arguments | {key: int(arguments[key]) for key in whole if annotations.get(key) in (int, int | None)}
+
+
 def _normalize(settings: Located) -> dict[str, Any] | None:
     origin = settings.origins.get("normalize", "")
     value = convert("normalize", settings.get("normalize"), bool | dict | None, origin)
@@ -196,5 +207,6 @@ def _components(settings: Located, key: str, base: type) -> list[Component]:
         cls = resolve_class(name, base, where)
         if cls.__module__.startswith("gymnasium.") and cls.__name__ == "NormalizeObservation":
             raise InputError(f"{where}: a model file cannot keep the statistics of {name}. Use `normalize: true`.")
-        components.append(Component(cls, convert(key, kwargs or {}, dict, where), where))
+        arguments = _with_integers(convert(key, kwargs or {}, dict, where), parameters_of(cls))
+        components.append(Component(cls, arguments, where))
     return components

@@ -1,6 +1,7 @@
 """Gathers a run's settings from a YAML file and the command line, each with the place where it was given."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,9 @@ def is_one_run(content: Located) -> bool:
     return not has_entries and any(not isinstance(value, Located | None) for value in content.values())
 
 
-def choose_entry(content: Located, path: Path, env_ids: Sequence[str], atari: bool) -> Located:
+def choose_entry(
+    content: Located, path: Path, env_ids: Sequence[str], atari: bool, registered: Container[str]
+) -> Located:
     """The settings for an environment: those under one of its ids, else ``atari`` if it is one, else ``default``."""
     if is_one_run(content):
         return content.copy()
@@ -60,13 +63,27 @@ def choose_entry(content: Located, path: Path, env_ids: Sequence[str], atari: bo
             raise InputError(
                 f"{content.origins[key]}: {key} stands outside every entry. Indent it under an environment."
             )
-        if key not in env_ids and str(key).casefold() == env_ids[0].casefold():
+        if (
+            env_ids[0] not in content
+            and key not in env_ids
+            and key not in registered
+            and _is_slip(str(key), env_ids[0])
+        ):
             raise InputError(f"{content.origins[key]}: there is no environment {key}. Did you mean {env_ids[0]}?")
     for key in [*env_ids, *(["atari"] if atari else []), "default"]:
         if key in content:
-            return (content[key] or Located()).copy()
+            entry = (content[key] or Located()).copy()
+            for name, origin in entry.only("algo", "env").origins.items():
+                raise InputError(f"{origin}: an entry does not choose the {name}. Remove the line, and pass --{name}.")
+            return entry
     listed = suggest(env_ids[0], map(str, content), list_up_to=20)
     raise InputError(f"{path} has no entry for {env_ids[0]}, and no `default` entry.{listed}")
+
+
+def _is_slip(key: str, env_id: str) -> bool:
+    """Whether an unknown id is a misspelling of this one, and not another of its versions."""
+    other_version = key.rpartition("-v")[0] == env_id.rpartition("-v")[0] != ""
+    return not other_version and SequenceMatcher(None, key.casefold(), env_id.casefold()).ratio() >= 0.9
 
 
 def as_text(value: Any) -> Any:

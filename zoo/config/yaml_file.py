@@ -151,10 +151,13 @@ class _Builder:
             if not isinstance(key_node, ScalarNode):
                 raise InputError(f"{self.where(key_node)}: a key must be a name, not a list or a mapping.")
             key = self.build(key_node) if str(key_node.tag) == _TAG + "int" else key_node.value
+            value = self.build(value_node)
+            if value is None and not key_node.style and (pair := re.fullmatch(r"(\w+):(.+)", str(key))):  # {key:value}
+                key, value = pair[1], parse_scalar(pair[2])
             if key in own:
                 first = own.origins[key].rpartition(":")[2]
                 raise InputError(f"{self.where(key_node)}: {key} is given twice, first on line {first}. Keep one.")
-            own.put(key, self.build(value_node), self.where(key_node))
+            own.put(key, value, self.where(key_node))
         merged.absorb(own)
         return merged
 

@@ -17,7 +17,7 @@ class Problem(BaseModel):
     """A run that has no score."""
 
     run: str
-    status: Literal["unfinished", "failed", "broken"]
+    status: Literal["unfinished", "failed", "broken", "unscored"]
     reason: str
 
 
@@ -57,7 +57,9 @@ def _runs(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 def _looks_like_a_run(folder: Path) -> bool:
     named_so = re.fullmatch(r".+-v\d+_\d+", folder.resolve().name)
-    return bool(named_so) or any(config.with_name("args.yml").exists() for config in folder.glob("*/config.yml"))
+    if named_so and not any(folder.glob("*/*_[0-9]*/")):  # else it is a folder of runs that has such a name
+        return True
+    return any(config.with_name("args.yml").exists() for config in folder.glob("*/config.yml"))
 
 
 def _without_result(folder: RunFolder) -> Problem:
@@ -67,4 +69,6 @@ def _without_result(folder: RunFolder) -> Problem:
         return Problem(run=run, status="failed", reason=reason)
     if folder.checkpoint.exists():
         return Problem(run=run, status="unfinished", reason="It is running, or `train --resume` will finish it.")
+    if (found := RunFolder.find(folder.path)) and found.model.exists():
+        return Problem(run=run, status="unscored", reason=f"It has a model but no {RESULT_FILE}; `evaluate` scores it.")
     return Problem(run=run, status="unfinished", reason=f"It has no {RESULT_FILE}.")

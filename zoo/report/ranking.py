@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from zoo.config.values import parse_scalar
 from zoo.report.collect import Problem
 from zoo.scoring.result import Result
 
@@ -16,6 +17,8 @@ LEADERBOARD_FORMAT = 1
 
 _Runs = dict[Path, Result]
 _NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages")
+# These may change the task or give a head start, so a row never hides them.
+_ALWAYS_SHOWN = ("env_wrapper", "vec_env_wrapper", "eval_max_steps", "trained_agent")
 
 
 class Row(BaseModel):
@@ -63,7 +66,14 @@ def _first(runs: _Runs) -> Result:
 
 
 def _settings(result: Result) -> dict[str, Any]:
-    return {key: value for key, value in result.config.items() if key not in _NOT_OF_A_ROW and value is not None}
+    """What runs must share to be averaged."""
+    settings = result.config | {"trained_agent": result.given.trained_agent or None, "episodes": len(result.scores)}
+    return {key: _canonical(value) for key, value in settings.items() if key not in _NOT_OF_A_ROW and value is not None}
+
+
+def _canonical(value: Any) -> Any:
+    is_schedule = isinstance(value, str) and value.startswith("lin_")
+    return f"lin_{parse_scalar(value.removeprefix('lin_'))}" if is_schedule else value
 
 
 def _table(runs: _Runs) -> Table:
@@ -72,9 +82,11 @@ def _table(runs: _Runs) -> Table:
         variants = _grouped(of_algo, _settings)
         settings = [_settings(_first(variant)) for variant in variants]
         keys = dict.fromkeys(key for own in settings for key in own)
-        differing = [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
+        differing = [
+            key for key in keys if key in _ALWAYS_SHOWN or any(own.get(key) != settings[0].get(key) for own in settings)
+        ]
         rows += [
-            _row(variant, {key: own.get(key) for key in differing})
+            _row(variant, {key: own[key] for key in differing if key in own})
             for variant, own in zip(variants, settings, strict=True)
         ]
     first = _first(runs)

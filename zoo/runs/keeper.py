@@ -29,6 +29,7 @@ class Keeper(BaseCallback):
         self.run = run
         self.extras = extras
         self.saved_steps = checkpoint.steps if checkpoint else None
+        self.has_begun = False
         self._checkpoint = checkpoint
         self._generators_to_set: dict[str, Any] | None = None
         self._torch_state_between_rollouts = th.get_rng_state()
@@ -40,6 +41,7 @@ class Keeper(BaseCallback):
         if self._checkpoint is not None:
             self._resume(self._checkpoint)
             self._checkpoint.learner.arrays.clear()  # they may be a second copy of the replay buffer
+        self.has_begun = True
         self._on_rollout_end()
         self.run.watch.open_files(self.run.folder.path)
         self.run.set_clock(running=True)

@@ -7,8 +7,9 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext.common.files import atomic_write, remove_partial_files, write_text
-from zoo.agents.envs import make_env
+from zoo.agents.agent_file import Agent, History
 from zoo.agents.loading import load_agent
 from zoo.agents.models import build_model, prepare_torch
+from zoo.agents.normalization import normalizers, read_statistics
 from zoo.config.options import FINAL_SEED, Options, read_options
 from zoo.config.run_config import RunConfig, check
 from zoo.config.yaml_file import Located, dump_yaml, read_yaml
@@ -33,7 +35,7 @@ from zoo.runs.signals import StopRequest
 from zoo.runs.training_env import make_training_env
 from zoo.runs.warm_start import warm_start
 from zoo.runs.watch import Watch
-from zoo.scoring.episodes import Scorer
+from zoo.scoring.episodes import Scorer, Scores
 from zoo.scoring.provenance import git_state, make_result
 from zoo.scoring.result import Result, read_result
 
@@ -85,13 +87,17 @@ def _build(
     config: RunConfig, options: Options, stack: ExitStack
 ) -> tuple[BaseAlgorithm, Watch, Scorer, list[BaseCallback]]:
     git_state()  # read now, as the checkout may change while the run lasts
-    with blame_input(f"{config.env} cannot be reset"), make_env(config) as probe:
-        probe.reset(seed=config.seed)
     scorer = Scorer(config, options.n_eval_envs)
     stack.callback(scorer.close)
     env, watch = make_training_env(config, options.vec_env == "subproc")
     stack.callback(_quietly, env.close)
     model = build_model(config, env, prepare_torch(env.observation_space, options.device, options.num_threads))
+    # One step, away from the training environments, finds the wrong arguments that constructors let through.
+    rehearsal = scorer.play(
+        Agent(model, config, read_statistics(normalizers(env)), History()), Scores(0, True, None), 1
+    )
+    with blame_input(f"{config.spec.name} cannot take a step in {config.env} with these settings"), closing(rehearsal):
+        list(islice(rehearsal, 2))
     return model, watch, scorer, [callback.build() for callback in config.callbacks]
 
 
@@ -151,9 +157,9 @@ def _explaining_the_end(run: Run, keeper: Keeper, command: str) -> Iterator[None
     except Stopped as stop:
         run.stop.settle()
         raise Stopped(stop.signum, way_on()) from None
-    except InputError:
-        raise
     except Exception as error:
+        if isinstance(error, InputError) and not keeper.has_begun:  # the checkpoint was refused
+            raise
         run.stop.settle()
         cause = _cause(run, error)
         with suppress(OSError):
@@ -165,6 +171,10 @@ def _explaining_the_end(run: Run, keeper: Keeper, command: str) -> Iterator[None
 def _cause(run: Run, error: Exception) -> str:
     if isinstance(error, ZooError):
         return str(error)
+    if isinstance(error, EOFError | ConnectionError) and run.options.vec_env == "subproc":
+        return (
+            f"At step {run.model.num_timesteps:,}, an environment's process died. If it gave a reason, that is above."
+        )
     try:
         run.check_weights()  # torch's own complaint about a NaN does not say where it came from
     except RunError as divergence:

@@ -26,10 +26,7 @@ class Resumable(gym.Wrapper):
         self.own_process = own_process
 
     def capture_state(self) -> Snapshot:
-        try:
-            snapshot = capture({"env": self.env, "generators": self.own_process and global_states()}, leave=(EnvSpec,))
-        except RecursionError:
-            return Snapshot(missing=["objects nested too deeply"])
+        snapshot = capture({"env": self.env, "generators": self.own_process and global_states()}, leave=(EnvSpec,))
         return Snapshot(missing=snapshot.missing) if snapshot.missing else snapshot
 
     def restore_state(self, snapshot: Snapshot) -> str | None:
@@ -37,7 +34,7 @@ class Resumable(gym.Wrapper):
         if snapshot.missing:
             return f"it holds {snapshot.missing[0]}"
         try:
-            generators = restore(snapshot, {"env": self.env})["generators"]
+            generators = restore(snapshot, {"env": self.env}, prune=True)["generators"]
         except MismatchError as error:
             return str(error)
         if generators:

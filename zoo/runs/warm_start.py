@@ -26,13 +26,20 @@ def warm_start(config: RunConfig, model: BaseAlgorithm) -> None:
         apply_statistics(model.env, agent.statistics, frozen=False)
     replay = path.with_name("replay_buffer.pkl")
     if isinstance(model, OffPolicyAlgorithm) and replay.exists():
+        wanted = _build_of(model.replay_buffer)
         with blame_input(f"{replay} cannot be loaded", "Move it away to start with an empty buffer."):
             model.load_replay_buffer(replay)
-        assert model.replay_buffer is not None
-        if model.replay_buffer.n_envs != model.n_envs:
-            raise InputError(
-                f"{replay} has n_envs {model.replay_buffer.n_envs}, but this run has {model.n_envs}. "
-                "Use the same, or move the file away."
-            )
+        for key, value in _build_of(model.replay_buffer).items():
+            if value != wanted[key]:
+                raise InputError(
+                    f"The {key} of {replay} is {value}, but this run's is {wanted[key]}. "
+                    "Use the settings that made it, or move it away to start with an empty buffer."
+                )
         print(f"The replay buffer starts as {replay}.", file=sys.stderr)
     model.set_random_seed(config.seed)  # loading the agent seeded the generators with its seed
+
+
+def _build_of(buffer: object) -> dict[str, object]:
+    """What a buffer keeps of the settings that made it."""
+    settings = {name: getattr(buffer, name, None) for name in ("n_envs", "buffer_size", "n_steps", "gamma", "alpha")}
+    return {"class": type(buffer).__name__} | settings

@@ -52,6 +52,7 @@ class Watch(VecEnvWrapper):
         for rank in dones.nonzero()[0].tolist():
             self._check("observation", infos[rank]["terminal_observation"], rank)
             if self.files and "episode" in infos[rank]:
+                self._check("return", infos[rank]["episode"]["r"], rank)  # a wrapper may have clipped the rewards
                 csv.writer(self.files[rank]).writerow(infos[rank]["episode"].get(column) for column in self.columns)
         return observations, rewards, dones, infos
 

@@ -1,6 +1,6 @@
 """Scores an agent by the returns of seeded episodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
@@ -53,7 +53,7 @@ class Scorer:
             pass
         return scores
 
-    def play(self, agent: Agent, scores: Scores, episodes: int) -> Iterator[None]:
+    def play(self, agent: Agent, scores: Scores, episodes: int) -> Generator[None, None, None]:
         """Add that many episodes to ``scores``, pausing before each step. The global generators are left alone."""
         apply_statistics(self.env, agent.statistics, frozen=True)
         for first in range(0, episodes, EVAL_WIDTH):
@@ -81,6 +81,8 @@ class Scorer:
                     self._check_finite("reward", rewards, rows)
         finally:
             model.action_space = action_space
+        if not np.isfinite(stage.returns[rows]).all():  # a wrapper hid it from the check at each step
+            raise RunError(f"{self.config.env} gave a NaN or infinite reward in an evaluation episode.")
         scores.returns += stage.returns[rows].tolist()
         scores.lengths += stage.lengths[rows].tolist()
         scores.capped += int(stage.capped[rows].sum())

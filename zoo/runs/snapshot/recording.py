@@ -37,6 +37,11 @@ def capture(
     return recorder.snapshot
 
 
+def _spawning(generator: np.random.Generator) -> dict[str, Any] | None:
+    """What ``spawn`` draws from, which is apart from the generator's state."""
+    return getattr(generator.bit_generator.seed_seq, "state", None)
+
+
 class _Recorder:
     """A node is a plain value, or ``[kind, id, *fields]``."""
 
@@ -58,7 +63,13 @@ class _Recorder:
             return [unshared[0], None, *unshared[1:]]
         number = len(self.seen)
         self.seen[id(value)] = (number, value)
-        kind, *fields = self._mutable(value, filled)
+        try:
+            kind, *fields = self._mutable(value, filled)
+        except Exception:  # whatever an object is, it must not keep the run from training
+            while len(self.seen) > number:
+                self.seen.popitem()
+            self.snapshot.missing.append(type(value).__name__)
+            return ["leave", None]
         return [kind, number, *fields]
 
     def _all(self, values: Any) -> list[Any]:
@@ -81,7 +92,7 @@ class _Recorder:
         return ["constant", identity_of(value)] if isinstance(value, _CONSTANTS) else None
 
     def _mutable(self, value: Any, filled: tuple[int, int] | None) -> list[Any]:
-        cls = type(value)
+        cls: type = type(value)
         if cls in (list, set, frozenset, deque):
             return ["collection", cls.__name__, getattr(value, "maxlen", None), self._all(value)]
         if cls in MAPPINGS.values() or (isinstance(value, dict) and cls.__module__.startswith("zoo.")):
@@ -92,7 +103,7 @@ class _Recorder:
             case th.Tensor():
                 return ["tensor", self.record(value.detach().cpu().numpy().copy())]
             case np.random.Generator():
-                return ["generator", "numpy", encode(value.bit_generator.state)]
+                return ["generator", "numpy", encode([value.bit_generator.state, _spawning(value)])]
             case np.random.RandomState():
                 return ["generator", "legacy", encode(value.get_state())]
             case random.Random():
@@ -108,8 +119,7 @@ class _Recorder:
             case partial():
                 return ["partial", self._all([value.func, value.args, value.keywords])]
         if not is_pure_python(cls):
-            self.snapshot.missing.append(cls.__name__)
-            return ["leave"]
+            raise TypeError(cls)
         skipped = {name for base, names in self.skip.items() if isinstance(value, base) for name in names}
         filled = (value.pos + 1, value.buffer_size) if isinstance(value, ReplayBuffer) and not value.full else None
         state = {name: self.record(item, filled) for name, item in attributes_of(value).items() if name not in skipped}

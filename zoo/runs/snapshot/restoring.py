@@ -24,9 +24,12 @@ class MismatchError(Exception):
     """The new objects are not built as the recorded ones were."""
 
 
-def restore(snapshot: Snapshot, roots: Mapping[str, Any]) -> dict[str, Any]:
-    """Put the state into ``roots`` and return their values. If it raises ``MismatchError``, nothing has changed."""
-    restorer = _Restorer(snapshot.arrays)
+def restore(snapshot: Snapshot, roots: Mapping[str, Any], prune: bool = False) -> dict[str, Any]:
+    """Put the state into ``roots`` and return their values. If it raises ``MismatchError``, nothing has changed.
+
+    :param prune: also delete the attributes that the recorded objects did not have
+    """
+    restorer = _Restorer(snapshot.arrays, prune)
     values = {name: restorer.build(node, roots.get(name, _ABSENT)) for name, node in snapshot.tree.items()}
     for change in restorer.changes:
         change()
@@ -36,7 +39,8 @@ def restore(snapshot: Snapshot, roots: Mapping[str, Any]) -> dict[str, Any]:
 class _Restorer:
     """Each ``_kind`` method gets the newly built counterpart, ``new``, and reuses it where it can."""
 
-    def __init__(self, arrays: list[np.ndarray]) -> None:
+    def __init__(self, arrays: list[np.ndarray], prune: bool) -> None:
+        self.prune = prune
         self.arrays = arrays
         self.built: dict[int, Any] = {}
         self.reused: set[int] = set()
@@ -169,7 +173,7 @@ class _Restorer:
     def _generator(self, number: int, new: Any, kind: str, encoded: Any) -> Any:
         state = decode(encoded)
         if kind == "numpy":
-            return numpy_generator(state)
+            return numpy_generator(state[0], state[1] and np.random.SeedSequence(**state[1]))
         generator: Any = {"legacy": np.random.RandomState, "python": random.Random, "torch": th.Generator}[kind]()
         (generator.setstate if kind == "python" else generator.set_state)(state)
         return generator
@@ -182,6 +186,9 @@ class _Restorer:
                 raise MismatchError(f"{name} cannot be rebuilt")
             new = cls.__new__(cls)
         self.built[number] = new
+        if self.prune:
+            deleted = attributes_of(new).keys() - state.keys()
+            self.changes += [partial(object.__delattr__, new, attribute) for attribute in deleted]
         for attribute, node in state.items():
             if (value := self.build(node, (counterparts or {}).get(attribute, _ABSENT))) is not _ABSENT:
                 self.changes.append(partial(_set_bare, new, attribute, value))
