@@ -41,6 +41,17 @@ MountainCar-v0:
   exploration_final_eps: 0.07
   normalize: {norm_reward: false}
 
+LunarLander-v3:
+  <<: *default
+  n_timesteps: 300_000
+  n_envs: 16
+  train_freq: 2
+  gradient_steps: 8
+  buffer_size: 50_000
+  learning_rate: lin_7e-4
+  exploration_fraction: 0.1
+  exploration_final_eps: 0.1
+
 atari:
   n_timesteps: 5_000_000
   env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper

@@ -21,13 +21,11 @@ _COMMANDS = {"train": train, "evaluate": evaluate, "enjoy": enjoy, "leaderboard"
 
 def launch(*command: str) -> NoReturn:
     """The whole of a process."""
-    # Importing torch makes many lasting objects, and the collector would walk them again and again, and at exit.
+    # Importing torch makes many lasting objects, and the collector would walk them again and again.
     gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a sign that the terminal's encoding lacks must not lose the score
         sys.stdout.reconfigure(errors="backslashreplace")
-    status = main([*command, *sys.argv[1:]])
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main([*command, *sys.argv[1:]]))
 
 
 def main(argv: Sequence[str]) -> int:
