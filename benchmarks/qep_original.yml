@@ -1,10 +1,10 @@
 # The settings of QEP in the rltorch library. The budget, the number of updates, the discount, the critic's rate and
 # the exploration are those of this project's CartPole entry, so that only the method differs.
 CartPole-v1:
-  n_timesteps: 16_000
+  n_timesteps: 28_800
   n_envs: 16
-  train_freq: 2
-  gradient_steps: 3
+  train_freq: 4
+  gradient_steps: 4
   gamma: 0.997
   learning_rate: lin_6e-3
   exploration_final_eps: 0.35

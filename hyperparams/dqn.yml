@@ -29,17 +29,18 @@ Acrobot-v1:
   train_freq: 2
   gradient_steps: 8
 
+# The values that RL Zoo publishes, on four environments. Smaller networks rarely found the goal.
 MountainCar-v0:
   <<: *default
-  n_timesteps: 149_984
-  train_freq: 8
+  n_timesteps: 120_000
   gradient_steps: 8
-  buffer_size: 20_000
-  learning_rate: lin_4e-3
+  buffer_size: 10_000
+  learning_rate: 4e-3
   gamma: 0.98
-  target_update_interval: 512
+  target_update_interval: 600
+  exploration_fraction: 0.2
   exploration_final_eps: 0.07
-  normalize: {norm_reward: false}
+  policy_kwargs: {net_arch: [256, 256]}
 
 LunarLander-v3:
   <<: *default

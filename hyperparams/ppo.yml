@@ -25,8 +25,9 @@ MountainCar-v0:
   n_timesteps: 149_504
   n_envs: 16
   n_steps: 32
-  learning_rate: lin_3e-3
-  gae_lambda: 0.98
+  learning_rate: lin_5e-3
+  gae_lambda: 0.9
+  ent_coef: 0.005
 
 LunarLander-v3:
   <<: *default
@@ -40,10 +41,11 @@ LunarLander-v3:
 Pendulum-v1:
   <<: *default
   n_timesteps: 102_400
-  n_steps: 200
-  batch_size: 200
-  gamma: 0.92
-  learning_rate: lin_2e-3
+  n_envs: 4
+  n_steps: 512
+  batch_size: 128
+  gamma: 0.9
+  learning_rate: 1e-3
 
 MountainCarContinuous-v0:
   <<: *default

@@ -18,13 +18,20 @@ Acrobot-v1:
 
 MountainCar-v0:
   <<: *default
-  gae_lambda: 0.98
+  n_timesteps: 204_800
+  learning_rate: lin_3e-3
+  gae_lambda: 0.9
+  ent_coef: 0.005
 
 Pendulum-v1:
   <<: *default
   n_timesteps: 153_600
-  gamma: 0.92
-  learning_rate: lin_2e-3
+  n_envs: 4
+  n_steps: 512
+  batch_size: 128
+  n_epochs: 10
+  gamma: 0.9
+  learning_rate: 1e-3
 
 MountainCarContinuous-v0:
   <<: *default

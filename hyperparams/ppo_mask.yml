@@ -19,5 +19,7 @@ MountainCar-v0:
   <<: *default
   n_envs: 16
   n_steps: 32
-  n_epochs: 4
-  gae_lambda: 0.98
+  n_timesteps: 149_504
+  learning_rate: lin_5e-3
+  gae_lambda: 0.9
+  ent_coef: 0.005

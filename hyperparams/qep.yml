@@ -14,18 +14,19 @@ default:
     actor_optimizer_kwargs: {weight_decay: 0.03}
 
 CartPole-v1:
-  n_timesteps: 16_000
+  n_timesteps: 28_800
   n_envs: 16
-  train_freq: 2
-  gradient_steps: 3
+  train_freq: 4
+  gradient_steps: 4
+  batch_size: 192
   n_steps: 5
   # A long horizon and lasting exploration let the critic see the cart drift off the track.
   gamma: 0.997
   exploration_final_eps: 0.35
   tau: 0.2
   learning_rate: lin_6e-3
-  actor_learning_rate: lin_7e-2
-  es_interval: 3
+  actor_learning_rate: lin_5e-2
+  es_interval: 2
   population_size: 32
   policy_kwargs:
     net_arch: {pi: []}

@@ -24,10 +24,13 @@ Acrobot-v1:
 
 MountainCar-v0:
   <<: *default
-  n_timesteps: 150_000
-  normalize: {norm_reward: false}
-  learning_rate: lin_3e-3
+  n_timesteps: 120_000
+  gradient_steps: 8
+  buffer_size: 10_000
+  learning_rate: 4e-3
   gamma: 0.98
+  target_update_interval: 600
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 16}
 
 atari:
   n_timesteps: 5_000_000

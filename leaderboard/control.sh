@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 
 for algo in ${@:-qep dqn ppo}; do
   rm -rf "leaderboard/control/$algo"
-  for task in CartPole-v1:10 Acrobot-v1:5 MountainCar-v0:5 LunarLander-v3:3; do
+  cartpole_seeds=$([ "$algo" = qep ] && echo 20 || echo 10)
+  for task in "CartPole-v1:$cartpole_seeds" Acrobot-v1:5 MountainCar-v0:5 LunarLander-v3:3; do
     for seed in $(seq 0 $((${task#*:} - 1))); do
       echo "--algo $algo --env ${task%:*} --seed $seed"
     done
