@@ -18,10 +18,11 @@ SIGMA = 0.1
 SIZES = {"the original's": ([125, 125], True, 500, 32), "QEP's default": ([32, 32], False, 64, 128)}
 
 
-def member_by_member(net: nn.Module, member: nn.Module, x: Tensor, loss_fn: Callable, population: int) -> None:
-    """The obvious way: perturb a copy, score it, and weigh the noise."""
-    noises, losses = [], []
+def member_by_member(net: nn.Module, x: Tensor, loss_fn: Callable, population: int, copy_each: bool) -> None:
+    """Perturb a copy of the network, score it, and weigh the noise. The lean form reuses one copy."""
+    noises, losses, member = [], [], deepcopy(net)
     for _ in range(population):
+        member = deepcopy(net) if copy_each else member
         noises.append([th.randn_like(parameter) for parameter in net.parameters()])
         for target, parameter, noise in zip(member.parameters(), net.parameters(), noises[-1], strict=True):
             th.add(parameter, noise, alpha=SIGMA, out=target)
@@ -37,7 +38,8 @@ def measure(hidden: list[int], layer_norm: bool, population: int, batch: int, ro
     ways = {
         "batched, rank-one noise (default)": partial(EvolutionStrategy(net, population, SIGMA).backward, x, loss_fn),
         "batched, full noise": partial(EvolutionStrategy(net, population, SIGMA, noise="full").backward, x, loss_fn),
-        "member by member": partial(member_by_member, net, deepcopy(net), x, loss_fn, population),
+        "member by member, one reused copy": partial(member_by_member, net, x, loss_fn, population, copy_each=False),
+        "member by member, a copy for each": partial(member_by_member, net, x, loss_fn, population, copy_each=True),
         "plain forward pass of as many rows": partial(net, all_rows),
     }
     times: dict[str, list[float]] = {name: [] for name in ways}

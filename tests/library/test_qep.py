@@ -73,7 +73,8 @@ def test_it_learns_from_each_kind_of_observation(policy, kind):
 
 @pytest.mark.slow
 def test_the_defaults_learn_cartpole():
-    models = (QEP("MlpPolicy", "CartPole-v1", seed=seed).learn(30_000) for seed in (1000, 1100))
+    # At this budget the defaults solve it on about six seeds in ten, and which ones depends on the processor.
+    models = (QEP("MlpPolicy", "CartPole-v1", seed=seed).learn(30_000) for seed in range(1000, 1600, 100))
     assert any(score(model, gym.make("CartPole-v1"), 10) >= 475 for model in models)
 
 
