@@ -54,6 +54,11 @@ MountainCarContinuous-v0:
   gamma: 0.999
   policy_kwargs: {log_std_init: -1.0}
 
+Hopper-v5:
+  <<: *default
+  n_timesteps: 499_712
+  learning_rate: lin_6e-4
+
 atari:
   n_timesteps: 5_000_000
   env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper
