@@ -1,7 +1,9 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import errno
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +15,7 @@ _SUFFIX = ".partial"
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file beside ``path``, which replaces it once the block has ended and the bytes are on disk."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{_SUFFIX}")
+    partial = _beside(path)
     try:
         with partial.open("w+b") as file:
             yield file
@@ -22,6 +24,24 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Make a folder beside ``path``, which takes that name once the block has ended. Nothing is replaced."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise FileExistsError(errno.EEXIST, "It exists already; delete it, or choose another name", str(path))
+    partial = _beside(path.resolve())
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}{_SUFFIX}")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 _layer_norm_backward = th.ops.aten.native_layer_norm_backward.default
-_relu_backward = th.ops.aten.threshold_backward.default
+relu_backward = th.ops.aten.threshold_backward.default
 
 
 def make_mlp(
@@ -44,6 +44,13 @@ class RunningStandardizer(nn.Module):
         self.mean.add_(shift, alpha=share)
         spread = (x - self.mean).square_().mean(dim=0)
         self.var.addcmul_(shift, shift, value=share**2).lerp_(spread, share)
+
+    def fit_once(self, x: Tensor) -> None:
+        """Take the statistics of x, [N, size], unless there are some. An input that is constant there becomes 0."""
+        if self.count == 0:
+            self.count += len(x)
+            self.var[:], self.mean[:] = th.var_mean(x, dim=0, correction=0)
+            self.var[x.amax(dim=0) == x.amin(dim=0)] = th.inf
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean).mul_((self.var + 1e-8).rsqrt_()).clamp_(-self.CLIP, self.CLIP)
@@ -95,4 +102,4 @@ class DirectMlp:
                     grad, x, weight.shape, mean, rstd, weight, bias, (True, True, True)
                 )
             else:
-                grad = _relu_backward(grad, kept, 0)
+                grad = relu_backward(grad, kept, 0)

@@ -32,8 +32,11 @@ class PickleFreeAlgorithm(BaseAlgorithm):
     schedule_names: ClassVar[tuple[str, ...]] = ("learning_rate",)
     """Attributes that may be any function of the progress. Such a function is saved as a table of its values."""
 
+    derived_attributes: ClassVar[tuple[str, ...]] = ()
+    """Attributes that ``learn`` makes anew from the others and from its data. No file holds them."""
+
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "lr_schedule"]
+        return [*super()._excluded_save_params(), "lr_schedule", *self.derived_attributes]
 
     def save(
         self, path: PathOrFile, exclude: Iterable[str] | None = None, include: Iterable[str] | None = None

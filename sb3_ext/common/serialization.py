@@ -94,6 +94,8 @@ def _describe_space(space: spaces.Space) -> tuple[str, dict[str, Any]]:
             return "MultiBinary", {"n": space.n}
         case spaces.Dict():
             return "Dict", {"items": list(space.spaces.items())}
+        case spaces.Tuple():
+            return "Tuple", {"items": list(space.spaces)}
     raise TypeError(f"{space} is not a space that SB3 takes")
 
 
@@ -130,4 +132,5 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "MultiDiscrete": spaces.MultiDiscrete,
     "MultiBinary": spaces.MultiBinary,
     "Dict": lambda items: ordered_dict_space(items),
+    "Tuple": lambda items: spaces.Tuple(items),
 }

@@ -5,18 +5,17 @@ from typing import Any, ClassVar
 
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, FlattenExtractor, NatureCNN
+from stable_baselines3.common.preprocessing import preprocess_obs
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from sb3_ext.common.compat import first_values
+from sb3_ext.common.encoder import ActorCriticPair, from_zero, has_offsets, has_real_vector
 from sb3_ext.common.mlp import RunningStandardizer, make_mlp
 from sb3_ext.common.optim import FusedAdam
 
 
-class QEPPolicy(BasePolicy):
+class QEPPolicy(ActorCriticPair):
     """Acts with the evolved actor. The critic only teaches it.
 
     :param net_arch: hidden widths, as ``dict(pi=[...], qf=[...])`` or as one list for both networks
@@ -29,8 +28,10 @@ class QEPPolicy(BasePolicy):
     :param actor_optimizer_class: follows the gradient that the evolution strategy estimates
     """
 
-    default_extractor: ClassVar[type[BaseFeaturesExtractor]] = FlattenExtractor
     default_net_arch: ClassVar[dict[str, list[int]]] = {"pi": [32, 32], "qf": [64, 64]}
+    own_arguments = (
+        "net_arch activation_fn layer_norm actor_layer_norm standardize actor_optimizer_class actor_optimizer_kwargs"
+    )
     action_space: spaces.Discrete
 
     def __init__(
@@ -60,13 +61,7 @@ class QEPPolicy(BasePolicy):
             optimizer_kwargs=optimizer_kwargs,
             normalize_images=normalize_images,
         )
-        if net_arch is not None and not isinstance(net_arch, dict):
-            net_arch = {"pi": net_arch, "qf": net_arch}
-        self.net_arch = self.default_net_arch | (net_arch or {})
-        if len(self.net_arch) != 2:
-            raise ValueError(
-                f"net_arch has the keys {list(net_arch or {})}, but QEP takes 'pi' (actor) and 'qf' (critic)."
-            )
+        self.net_arch = self.widths(net_arch)
         self.activation_fn = activation_fn
         self.layer_norm = layer_norm
         self.actor_layer_norm = actor_layer_norm
@@ -78,7 +73,7 @@ class QEPPolicy(BasePolicy):
         self.features_extractor_target = deepcopy(self.features_extractor).requires_grad_(False).eval()
         self.learns_features = bool(self.features_extractor.state_dict())
         n_features, n_actions = self.features_extractor.features_dim, int(action_space.n)
-        scaled = standardize and not self.learns_features and _has_real_vector(observation_space)
+        scaled = standardize and not self.learns_features and has_real_vector(observation_space)
         self.standardizer = RunningStandardizer(n_features) if scaled else None
         self.q_net = make_mlp(n_features, self.net_arch["qf"], n_actions, activation_fn, layer_norm)
         self.q_net_target = deepcopy(self.q_net).requires_grad_(False).eval()
@@ -88,13 +83,12 @@ class QEPPolicy(BasePolicy):
         critic_parameters = [*self.features_extractor.parameters(), *self.q_net.parameters()]
         self.optimizer = optimizer_class(critic_parameters, **rate, **self.optimizer_kwargs)
         self.actor_optimizer = actor_optimizer_class(self.actor.parameters(), **rate, **self.actor_optimizer_kwargs)
-        parts = observation_space.values() if isinstance(observation_space, spaces.Dict) else [observation_space]
-        self._has_offsets = any(first_values(part).any() for part in parts)
+        self._has_offsets = has_offsets(observation_space)
 
     def features(self, obs: PyTorchObs, target: bool = False, update_statistics: bool = False) -> Tensor:
         """The networks' inputs, [B, F], from the online extractor or the ``target`` one."""
         if self._has_offsets:
-            obs = _from_zero(obs, self.observation_space)
+            obs = from_zero(obs, self.observation_space)
         extractor = self.features_extractor_target if target else self.features_extractor
         features = extractor(preprocess_obs(obs, self.observation_space, self.normalize_images))
         if self.standardizer is None:
@@ -117,14 +111,8 @@ class QEPPolicy(BasePolicy):
         head = self.q_net_target if target else self.q_net
         return [t for t in (*extractor.parameters(), *extractor.buffers(), *head.parameters()) if t.is_floating_point()]
 
-    def forward(self, obs: PyTorchObs, deterministic: bool = False) -> Tensor:
-        return self._predict(obs, deterministic)
-
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
-        logits = self.action_logits(observation)
-        if not deterministic:
-            logits = logits - th.empty_like(logits).exponential_().log()  # Gumbel noise: the argmax is a sample
-        return logits.argmax(dim=1) + int(self.action_space.start)
+        return self._choose(self.action_logits(observation), deterministic)
 
     def set_training_mode(self, mode: bool) -> None:
         # SB3 calls this for every prediction, and visiting each module costs more than the prediction.
@@ -133,14 +121,6 @@ class QEPPolicy(BasePolicy):
             self.features_extractor.train(mode)
             if self.activation_fn is not nn.ReLU:  # the other layers act alike in both modes
                 self.q_net.train(mode)
-
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        names = (
-            "net_arch activation_fn layer_norm actor_layer_norm standardize features_extractor_class "
-            "features_extractor_kwargs optimizer_class optimizer_kwargs actor_optimizer_class actor_optimizer_kwargs"
-        )
-        own = {name: getattr(self, name) for name in names.split()}
-        return super()._get_constructor_parameters() | own | {"lr_schedule": self._dummy_schedule}
 
 
 MlpPolicy = QEPPolicy
@@ -157,17 +137,3 @@ class MultiInputPolicy(QEPPolicy):
     """For ``Dict`` observations."""
 
     default_extractor = CombinedExtractor
-
-
-def _has_real_vector(space: spaces.Space) -> bool:
-    if isinstance(space, spaces.Dict):
-        return any(map(_has_real_vector, space.values()))
-    return isinstance(space, spaces.Box) and not is_image_space(space)
-
-
-def _from_zero(obs: Any, space: spaces.Space) -> Any:
-    """SB3's one-hot encoding assumes that discrete values start at 0."""
-    if isinstance(space, spaces.Dict):
-        return {key: _from_zero(part, space[key]) for key, part in obs.items()}
-    start = first_values(space)
-    return obs - th.as_tensor(start, device=obs.device) if start.any() else obs

@@ -16,11 +16,12 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
 from torch import Tensor
 
-from sb3_ext.common import buffers
+from sb3_ext.common import buffers, checks
+from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.compat import discounts_of
 from sb3_ext.common.evolution import EvolutionStrategy, Noise, Shaping
+from sb3_ext.common.losses import double_q_target
 from sb3_ext.common.mlp import DirectMlp
-from sb3_ext.common.saving import PickleFreeAlgorithm
 from sb3_ext.common.schedules import LinearSchedule, linear, value_at
 from sb3_ext.qep import losses
 from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy
@@ -50,7 +51,7 @@ class _Batch(NamedTuple):
     indices: Any = None
 
 
-class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
+class QEP(SeededAlgorithm, OffPolicyAlgorithm):
     """Q-Evolutionary Policy: an off-policy actor-critic for discrete actions.
 
     :param policy: ``"MlpPolicy"``, ``"CnnPolicy"``, ``"MultiInputPolicy"`` or a ``QEPPolicy`` class
@@ -185,27 +186,19 @@ class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
         self.exploration_fraction = exploration_fraction
         self.exploration_initial_eps = exploration_initial_eps
         self.exploration_final_eps = exploration_final_eps
-        # Training draws from these alone, so that a prediction in a callback does not change it.
-        self._rng = np.random.default_rng(seed)
-        self._es_generator = th.Generator().manual_seed(int(self._rng.integers(2**63)))
-        self._generators_seed = seed
         if _init_setup_model:
             self._setup_model()
 
     def _setup_model(self) -> None:
         self._check_arguments()
         self._setup_lr_schedule()
-        super().set_random_seed(self.seed)
-        if self.seed != self._generators_seed:  # else a loaded model's generators go on where they were
-            self.set_random_seed(self.seed)
+        self._setup_generators()
         self._convert_train_freq()
         if self.gradient_steps is None:
             frequency, unit = self.train_freq
             self.gradient_steps = max(frequency * self.n_envs // 8, 1) if unit == TrainFrequencyUnit.STEP else -1
         self.replay_buffer = self._make_replay_buffer()
-        policy_class: Any = self.policy_class
-        policy = policy_class(self.observation_space, self.action_space, self.lr_schedule, **self.policy_kwargs)
-        self.policy = policy.to(self.device)
+        self.policy = policy = self._make_policy()
         self._strategy = EvolutionStrategy(
             policy.actor, self.population_size, self.sigma, self.mirrored, self.es_noise, self.fitness_shaping
         )
@@ -221,15 +214,10 @@ class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
             raise ValueError(f"QEP takes Discrete actions, not {self.action_space}. SAC and TD3 take continuous ones.")
         if self.fitness not in ("expected", "sampled"):
             raise ValueError(f"fitness is {self.fitness!r}, but it must be 'expected' or 'sampled'.")
-        for name in ("buffer_size", "batch_size", "n_steps", "target_update_interval", "es_interval"):
-            if getattr(self, name) < 1:
-                raise ValueError(f"{name} is {getattr(self, name)}, but it must be at least 1.")
-        shares = "gamma tau uniformity_weight exploration_fraction exploration_initial_eps exploration_final_eps"
-        for name in shares.split():
-            if not 0 <= getattr(self, name) <= 1:
-                raise ValueError(f"{name} is {getattr(self, name)}, but it must lie between 0 and 1.")
-        if self.max_grad_value is not None and not self.max_grad_value > 0:
-            raise ValueError(f"max_grad_value is {self.max_grad_value}, but it must be above 0, or None.")
+        checks.at_least(self, 1, "buffer_size batch_size n_steps target_update_interval es_interval")
+        checks.shares(self, "gamma tau uniformity_weight")
+        checks.shares(self, "exploration_fraction exploration_initial_eps exploration_final_eps")
+        checks.above_zero_or_none(self, "max_grad_value")
 
     def _make_replay_buffer(self) -> ReplayBuffer:
         is_dict = isinstance(self.observation_space, spaces.Dict)
@@ -248,13 +236,6 @@ class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
         if issubclass(cls, buffers.HerReplayBuffer):
             kwargs["env"] = self.env
         return cls(self.buffer_size, self.observation_space, self.action_space, **kwargs | self.replay_buffer_kwargs)
-
-    def set_random_seed(self, seed: int | None = None) -> None:
-        super().set_random_seed(seed)
-        if seed is not None:
-            self._rng.bit_generator.state = np.random.default_rng(seed).bit_generator.state
-            self._es_generator.manual_seed(int(self._rng.integers(2**63)))
-            self._generators_seed = self.seed
 
     @property
     def exploration_rate(self) -> float:
@@ -338,7 +319,7 @@ class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
         """One gradient step. Returns the TD errors, [B, 1]."""
         next_q = self._q(batch.next_features)
         next_target_q = self._q_target(batch.next_target_features) if self.use_target_network else next_q
-        target = losses.double_q_target(batch.rewards, batch.discounts, next_q, next_target_q)
+        target = double_q_target(batch.rewards, batch.discounts, next_q, next_target_q)
         if isinstance(self._q, DirectMlp):
             tape: list[Any] = []
             q = self._q(batch.features, tape)
@@ -367,9 +348,9 @@ class QEP(PickleFreeAlgorithm, OffPolicyAlgorithm):
             q = losses.unit_advantages(q)
         draws = None
         if self.fitness == "sampled":
-            draws = th.rand(self.population_size, len(q), generator=self._es_generator).to(q.device)
+            draws = th.rand(self.population_size, len(q), generator=self._torch_generator).to(q.device)
         loss_fn = partial(losses.actor_loss, q=q, uniformity_weight=self.uniformity_weight, draws=draws)
-        member_losses = self._strategy.backward(features, loss_fn, self._es_generator)
+        member_losses = self._strategy.backward(features, loss_fn, self._torch_generator)
         self.policy.actor_optimizer.step()
         self.logger.record("train/actor_loss", member_losses.mean().item())
         agreement = self._actor(features).argmax(dim=1) == q.argmax(dim=1)

@@ -8,6 +8,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_ext import QEP
 from sb3_ext.common.mlp import DirectMlp
+from sb3_ext.common.losses import double_q_target
 from sb3_ext.qep import losses
 from tests.driver import TINY, same
 from tests.toys import Counter, Match, Shapes
@@ -23,7 +24,7 @@ def score(model, env, episodes=30):
 
 def test_double_q_target_by_hand():
     online, target = th.tensor([[1.0, 2], [5, 0]]), th.tensor([[100.0, 10], [7, 9]])
-    assert losses.double_q_target(th.tensor([[1.0], [2]]), th.tensor([[0.5], [0]]), online, target).tolist() == [
+    assert double_q_target(th.tensor([[1.0], [2]]), th.tensor([[0.5], [0]]), online, target).tolist() == [
         [6],
         [2],
     ]

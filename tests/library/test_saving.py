@@ -72,7 +72,7 @@ def test_the_generators_go_on_after_loading():
     model.save(file)
     loaded = QEP.load(file)
     assert loaded._rng.random() == model._rng.random()
-    assert th.equal(loaded._es_generator.get_state(), model._es_generator.get_state())
+    assert th.equal(loaded._torch_generator.get_state(), model._torch_generator.get_state())
 
 
 def test_a_failed_save_leaves_the_older_file(saved, monkeypatch):

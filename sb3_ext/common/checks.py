@@ -1,0 +1,19 @@
+"""Checks of an algorithm's arguments, by the names of the attributes that hold them."""
+
+
+def at_least(owner: object, low: float, names: str) -> None:
+    for name in names.split():
+        if not getattr(owner, name) >= low:
+            raise ValueError(f"{name} is {getattr(owner, name)}, but it must be at least {low}.")
+
+
+def shares(owner: object, names: str) -> None:
+    for name in names.split():
+        if not 0 <= getattr(owner, name) <= 1:
+            raise ValueError(f"{name} is {getattr(owner, name)}, but it must lie between 0 and 1.")
+
+
+def above_zero_or_none(owner: object, name: str) -> None:
+    value = getattr(owner, name)
+    if value is not None and not value > 0:
+        raise ValueError(f"{name} is {value}, but it must be above 0, or None.")

@@ -1,0 +1,99 @@
+"""From observations to the features that networks read."""
+
+from typing import Any, ClassVar
+
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
+from stable_baselines3.common.type_aliases import PyTorchObs
+from torch import Tensor, nn
+
+from sb3_ext.common.compat import first_values
+from sb3_ext.common.mlp import RunningStandardizer
+
+
+def has_real_vector(space: spaces.Space) -> bool:
+    if isinstance(space, spaces.Dict):
+        return any(map(has_real_vector, space.values()))
+    return isinstance(space, spaces.Box) and not is_image_space(space)
+
+
+def has_offsets(space: spaces.Space) -> bool:
+    """Whether some discrete values do not start at 0."""
+    return any(map(has_offsets, space.values())) if isinstance(space, spaces.Dict) else bool(first_values(space).any())
+
+
+def from_zero(obs: Any, space: spaces.Space) -> Any:
+    """SB3's one-hot encoding assumes that discrete values start at 0."""
+    if isinstance(space, spaces.Dict):
+        return {key: from_zero(part, space[key]) for key, part in obs.items()}
+    start = first_values(space)
+    return obs - th.as_tensor(start, device=obs.device) if start.any() else obs
+
+
+class Encoder(nn.Module):
+    """A new features extractor of ``policy``, with SB3's preprocessing before it.
+
+    :param standardize: scale the features, if they are real numbers from an extractor without parameters
+    """
+
+    def __init__(self, policy: BasePolicy, standardize: bool) -> None:
+        super().__init__()
+        self.space, self.normalize_images = policy.observation_space, policy.normalize_images
+        self.extractor = policy.make_features_extractor()
+        self.size = self.extractor.features_dim
+        self.learns = bool(self.extractor.state_dict())
+        scaled = standardize and not self.learns and has_real_vector(self.space)
+        self.standardizer = RunningStandardizer(self.size) if scaled else None
+        self._has_offsets = has_offsets(self.space)
+
+    def unscaled(self, obs: PyTorchObs) -> Tensor:
+        if self._has_offsets:
+            obs = from_zero(obs, self.space)
+        return self.extractor(preprocess_obs(obs, self.space, self.normalize_images))
+
+    def forward(self, obs: PyTorchObs) -> Tensor:
+        """[B, size]."""
+        features = self.unscaled(obs)
+        return features if self.standardizer is None else self.standardizer(features)
+
+
+class ActorCriticPair(BasePolicy):
+    """What policies with a ``pi`` and a ``qf`` network share."""
+
+    default_extractor: ClassVar[type[BaseFeaturesExtractor]] = FlattenExtractor
+    default_net_arch: ClassVar[dict[str, list[int]]]
+    own_arguments: ClassVar[str]
+    """The constructor's arguments beyond SB3's, each kept as an attribute of that name."""
+
+    @classmethod
+    def widths(cls, net_arch: list[int] | dict[str, list[int]] | None) -> dict[str, list[int]]:
+        """The hidden widths of both networks, from a list for both or from a mapping."""
+        if net_arch is not None and not isinstance(net_arch, dict):
+            net_arch = {"pi": net_arch, "qf": net_arch}
+        widths = cls.default_net_arch | (net_arch or {})
+        if len(widths) != 2:
+            raise ValueError(
+                f"net_arch has the keys {list(net_arch or {})}, but it takes 'pi' (actor) and 'qf' (critic)."
+            )
+        return widths
+
+    def forward(self, obs: PyTorchObs, deterministic: bool = False) -> Tensor:
+        return self._predict(obs, deterministic)
+
+    def _choose(self, logits: Tensor, deterministic: bool) -> Tensor:
+        """Discrete actions, [B], from logits, [B, A]."""
+        if not deterministic:
+            logits = logits - th.empty_like(logits).exponential_().log()  # Gumbel noise: the argmax is a sample
+        return logits.argmax(dim=1) + int(first_values(self.action_space))
+
+    def set_training_mode(self, mode: bool) -> None:
+        if mode != self.training:  # SB3 calls this for every prediction, and visiting each module costs more
+            self.train(mode)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        common = "features_extractor_class features_extractor_kwargs optimizer_class optimizer_kwargs"
+        own = {name: getattr(self, name) for name in f"{common} {self.own_arguments}".split()}
+        return super()._get_constructor_parameters() | own | {"lr_schedule": self._dummy_schedule}

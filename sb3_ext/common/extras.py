@@ -1,0 +1,18 @@
+"""Packages that only some features need."""
+
+from importlib import import_module
+from typing import Any
+
+
+class MissingExtraError(ImportError):
+    """Its message is one line that names the install command."""
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """Import ``module``, which the project's ``extra`` installs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{purpose} needs {error.name or module}, which is not installed: pip install ".[{extra}]"'
+        ) from error

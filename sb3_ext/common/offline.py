@@ -1,0 +1,140 @@
+"""The base of algorithms that learn from stored data, and so need no environment."""
+
+import time
+from abc import abstractmethod
+from copy import deepcopy
+from typing import Any, ClassVar, Self
+
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+from stable_baselines3.common.utils import configure_logger
+from stable_baselines3.common.vec_env import VecTransposeImage
+
+from sb3_ext.common.algorithm import SeededAlgorithm
+
+
+class OfflineAlgorithm(SeededAlgorithm):
+    """A time step is one call of ``_update``. An environment only lends its spaces: it is never reset or stepped.
+
+    :param env: an environment, or None if the spaces are given
+    """
+
+    updates_per_rollout: ClassVar[int] = 32
+    """Updates between the callbacks' ``on_rollout_start`` and ``on_rollout_end``."""
+
+    def __init__(
+        self,
+        policy: str | type[BasePolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule,
+        observation_space: spaces.Space | None = None,
+        action_space: spaces.Space | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        tensorboard_log: str | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+    ) -> None:
+        super().__init__(
+            policy,
+            env,
+            learning_rate,
+            policy_kwargs,
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
+            device=device,
+            support_multi_env=True,
+            seed=seed,
+        )
+        if env is None:
+            self.n_envs = 1
+            if observation_space is not None and action_space is not None:
+                self.use_spaces(observation_space, action_space)
+        elif observation_space is not None or action_space is not None:
+            raise ValueError("Pass an environment or its two spaces, not both.")
+
+    def use_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        """Take these in place of an environment's. An image's channels come first, as SB3 would put them."""
+        self.observation_space, self.action_space = _channels_first(observation_space), deepcopy(action_space)
+
+    @abstractmethod
+    def _prepare_data(self) -> None:
+        """Make the data ready for ``_update``. Each call of ``learn`` begins with this."""
+
+    @abstractmethod
+    def _update(self) -> None:
+        """One gradient step."""
+
+    def _record_metrics(self) -> None:
+        """Give the logger what was too costly to compute at every update."""
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 100,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Make ``total_timesteps`` updates, and log every ``log_interval`` of them."""
+        name = tb_log_name or self.algorithm_name
+        total_timesteps, callback = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, name, progress_bar
+        )
+        callback.on_training_start(locals(), globals())
+        going = True
+        while going and self.num_timesteps < total_timesteps:
+            callback.on_rollout_start()
+            for _ in range(min(self.updates_per_rollout, total_timesteps - self.num_timesteps)):
+                self._update_current_progress_remaining(self.num_timesteps, total_timesteps)
+                self.policy.set_training_mode(True)  # a callback may have made a prediction
+                self._update()
+                self.num_timesteps += 1
+                self._n_updates += 1
+                if log_interval and self.num_timesteps % log_interval == 0:
+                    self.dump_logs()
+                if not (going := callback.on_step()):
+                    break
+            self._record_metrics()
+            callback.on_rollout_end()
+        self.policy.set_training_mode(False)
+        callback.on_training_end()
+        return self
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        reset_num_timesteps: bool = True,
+        tb_log_name: str = "run",
+        progress_bar: bool = False,
+    ) -> tuple[int, BaseCallback]:
+        self._prepare_data()
+        self.start_time = time.time_ns()
+        if reset_num_timesteps:
+            self.num_timesteps = 0
+        self._num_timesteps_at_start = self.num_timesteps
+        self._total_timesteps = self.num_timesteps + total_timesteps
+        if not self._custom_logger:
+            self._logger = configure_logger(self.verbose, self.tensorboard_log, tb_log_name, reset_num_timesteps)
+        return self._total_timesteps, self._init_callback(callback, progress_bar)
+
+    def dump_logs(self) -> None:
+        self._record_metrics()
+        seconds = max((time.time_ns() - self.start_time) / 1e9, 1e-9)
+        self.logger.record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.dump(self.num_timesteps)
+
+
+def _channels_first(space: spaces.Space) -> spaces.Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _channels_first(part)) for key, part in space.items()])
+    if isinstance(space, spaces.Box) and is_image_space(space) and not is_image_space_channels_first(space):
+        return VecTransposeImage.transpose_space(space)
+    return space
