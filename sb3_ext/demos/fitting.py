@@ -1,0 +1,121 @@
+"""Checks demonstrations against an environment, and gives them its shapes and types."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.preprocessing import is_image_space
+
+from sb3_ext.common.compat import first_values
+from sb3_ext.demos.demonstrations import Demonstrations
+from sb3_ext.demos.trees import Tree
+
+# How far outside a Box a value may lie, as a share of its width. A log rounds its actions, and environments do not
+# keep strictly to the bounds that they declare for observations.
+_SLACK = {"action": 1e-4, "observation": 0.25}
+
+
+def fit_demonstrations(
+    demos: Demonstrations, observation_space: spaces.Space, action_space: spaces.Space, spec: EnvSpec | None = None
+) -> Demonstrations:
+    """The demonstrations in these spaces, or a ``DemonstrationError``. Arrays that already fit are not copied.
+
+    :param spec: the environment's, whose id is checked, and whose time limit tells time-outs from terminations
+    """
+    named = spec is not None and demos.env_id is not None
+    if spec is not None and demos.env_id is not None and _task(spec.id) != _task(demos.env_id):
+        raise demos.error(f"they are of {demos.env_id}, not of {spec.id}")
+    vouched = named or demos.observation_space == observation_space
+    fields: dict[str, Any] = {
+        "observations": _fit(demos, "observation", demos.observations, observation_space, False, vouched),
+        "actions": _fit(demos, "action", demos.actions, action_space, False, False),
+    }
+    if demos.action_space is not None and not _same_actions(demos.action_space, action_space):
+        raise demos.error(f"they were made with the actions {demos.action_space}, not with {action_space}")
+    if demos.final_observations is not None:
+        final = demos.final_observations
+        fields["final_observations"] = _fit(demos, "observation", final, observation_space, True, vouched)
+    if not demos.tells_timeouts and spec is not None and spec.max_episode_steps:
+        fields |= {"terminated": demos.terminated & (demos.lengths < spec.max_episode_steps), "tells_timeouts": True}
+    return replace(demos, observation_space=observation_space, action_space=action_space, **fields)
+
+
+def _task(env_id: str) -> str:
+    """Without the package, the namespace and the version: seals/CartPole-v0 is CartPole."""
+    return env_id.rpartition(":")[2].rpartition("/")[2].rsplit("-v", 1)[0]
+
+
+def _same_actions(first: spaces.Space, second: spaces.Space) -> bool:
+    if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
+        return all(np.allclose(getattr(first, end).ravel(), getattr(second, end).ravel()) for end in ("low", "high"))
+    return type(first) is type(second) and spaces.flatdim(first) == spaces.flatdim(second)
+
+
+def _fit(demos: Demonstrations, what: str, tree: Tree, space: spaces.Space, final: bool, vouched: bool) -> Tree:
+    """``vouched`` values are known to come from this space's environment, whatever its bounds say."""
+    if isinstance(space, spaces.Dict) and isinstance(tree, dict) and tree.keys() == space.spaces.keys():
+        return {key: _fit(demos, f"{what}[{key!r}]", tree[key], part, final, vouched) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple) and isinstance(tree, tuple) and len(tree) == len(space):
+        return tuple(_fit(demos, f"{what}[{i}]", tree[i], part, final, vouched) for i, part in enumerate(space))
+    array = _shaped(tree, space) if isinstance(tree, np.ndarray) else None
+    if array is None:
+        raise demos.error(
+            f"{demos.place(0, final)}: the {what} has {_describe(tree)}, but the environment's is {_brief(space)}. "
+            "They may be of another environment, or of other wrappers"
+        )
+    low, high = _bounds(space)
+    outside = f"which is outside {_brief(space)}"
+    if np.dtype(space.dtype).kind != "f":
+        demos.refuse_where(lambda x: (x < low) | (x > high) | (x % 1 != 0), what, array, final, outside)
+        return array.astype(space.dtype, copy=False)
+    is_action = what == "action"
+    if not vouched:
+        width = np.where(np.isfinite(high - low), high - low, 1.0 if is_action else np.inf)
+        slack = _SLACK["action" if is_action else "observation"] * width
+        hint = "" if is_action else ". They may be of another environment, or normalized"
+        demos.refuse_where(lambda x: (x < low - slack) | (x > high + slack), what, array, final, outside + hint)
+    if array.dtype != space.dtype:
+        largest = np.finfo(space.dtype).max  # type: ignore[arg-type]
+        demos.refuse_where(lambda x: np.abs(x) > largest, what, array, final, f"which {space.dtype} cannot hold")
+    if is_action and ((array.min(axis=0) < low).any() or (array.max(axis=0) > high).any()):
+        array = array.clip(low, high)
+    return array.astype(space.dtype, copy=False)
+
+
+def _shaped(array: np.ndarray, space: spaces.Space) -> np.ndarray | None:
+    """With rows of the space's shape, if they are that but for axes of length 1, flattening, or the channels' place."""
+    if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return None
+    own, wanted = array.shape[1:], space.shape
+    if own != wanted and len(own) == 3 and is_image_space(space) and (own[2], *own[:2]) == wanted:
+        return array.transpose(0, 3, 1, 2)
+    flat = own == (np.prod(wanted, dtype=int),) and not is_image_space(space)
+    if flat or [n for n in own if n != 1] == [n for n in wanted if n != 1]:
+        return array.reshape(len(array), *wanted)
+    return None
+
+
+def _bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(space, spaces.Box):
+        return space.low.astype(np.float64), space.high.astype(np.float64)
+    counts = (
+        2 if isinstance(space, spaces.MultiBinary) else space.n if isinstance(space, spaces.Discrete) else space.nvec
+    )
+    return first_values(space), first_values(space) + counts - 1
+
+
+def _describe(tree: Tree) -> str:
+    if isinstance(tree, dict):
+        return f"the keys {list(tree)}"
+    return f"{len(tree)} parts" if isinstance(tree, tuple) else f"the shape {tree.shape[1:]}"
+
+
+def _brief(space: spaces.Space) -> str:
+    text = " ".join(str(space).split())
+    if len(text) <= 100:
+        return text
+    if isinstance(space, spaces.Dict):
+        return f"a Dict with the keys {list(space)}"
+    return f"a {type(space).__name__}" + (f" of the shape {space.shape}" if space.shape else "")

@@ -1,0 +1,94 @@
+"""Flat arrays with a row for each step, as D4RL lays them out."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb3_ext.common.extras import require
+from sb3_ext.demos import trees
+from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations
+
+# D4RL's name, then those that other libraries give the same flags.
+_TERMINALS = ("terminals", "terminations", "terminated", "dones")
+_TIMEOUTS = ("timeouts", "truncations", "truncated")
+
+
+def read_hdf5(path: Path, source: str) -> Demonstrations:
+    with require("h5py", "minari", "Reading HDF5").File(path, "r") as file:
+        if "episode_0" in file:
+            raise DemonstrationError(f"{source} is a part of a Minari data set. Name the data set's folder.")
+        return read_flat(file, source)
+
+
+def read_flat(arrays: Mapping[str, Any], source: str) -> Demonstrations:
+    """An episode ends at a flag, at the last row, and where ``next_observations`` is not the next row's."""
+    observations, actions = _tree(arrays, "observations"), _tree(arrays, "actions")
+    if observations is None or actions is None:
+        raise DemonstrationError(
+            f"{source}: it needs the arrays observations and actions, but it has {', '.join(arrays) or 'none'}."
+        )
+    count = max(len(np.atleast_1d(array)) for _, array in trees.leaves((observations, actions)))
+    if count == 0:
+        raise DemonstrationError(f"{source}: there is no episode; it is empty.")
+    terminals, timeouts = (_flags(arrays, names, count, source) for names in (_TERMINALS, _TIMEOUTS))
+    terminated = np.zeros(count, dtype=bool) if terminals is None else terminals
+    if timeouts is not None and _present(arrays, _TERMINALS) == "dones":
+        terminated &= ~timeouts
+    ends = terminated.copy() if timeouts is None else terminated | timeouts
+    ends[-1] = True
+    rewards = _tree(arrays, "rewards")
+
+    def build(final: trees.Tree) -> Demonstrations:
+        last = np.flatnonzero(ends)
+        return Demonstrations(
+            observations,
+            actions,
+            np.diff(last, prepend=-1),
+            terminated[last],
+            final,
+            rewards[:, 0] if np.shape(rewards)[1:] == (1,) else rewards,
+            tells_timeouts=terminals is None or timeouts is not None,
+            source=source,
+        )
+
+    demos, following = build(None), _tree(arrays, "next_observations")
+    if following is None:
+        return demos
+    shapes = [[(path, array.shape) for path, array in trees.leaves(tree)] for tree in (observations, following)]
+    if shapes[0] != shapes[1]:
+        short = min(len(np.atleast_1d(array)) for _, array in trees.leaves(following))
+        raise demos.error(f"{demos.place(short if short < count else 0)} has no next observation of the right shape")
+    for (_, own), (_, after) in zip(trees.leaves(observations), trees.leaves(following), strict=True):
+        for first, part in trees.chunks(after[:-1]):
+            rows = slice(first, first + len(part))
+            ends[rows] |= ~np.isclose(part, own[1:][rows], rtol=1e-6).reshape(len(part), -1).all(axis=1)
+    return build(trees.rows(following, ends))
+
+
+def _tree(arrays: Mapping[str, Any], name: str) -> trees.Tree:
+    """An array, an HDF5 group of them, or the entries ``name/key``; None if there is none."""
+    if name not in arrays:
+        keys = dict.fromkeys(key.split("/")[name.count("/") + 1] for key in arrays if key.startswith(f"{name}/"))
+        return {key: _tree(arrays, f"{name}/{key}") for key in keys} or None
+    value = arrays[name]
+    return {key: _tree(value, key) for key in value} if isinstance(value, Mapping) else np.asarray(value)
+
+
+def _present(arrays: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
+    return next((name for name in names if name in arrays), None)
+
+
+def _flags(arrays: Mapping[str, Any], names: tuple[str, ...], count: int, source: str) -> np.ndarray | None:
+    if (name := _present(arrays, names)) is None:
+        return None
+    flags = np.ravel(arrays[name])
+    if len(flags) != count:
+        raise DemonstrationError(
+            f"{source}: there are {len(flags):,} {name} for {count:,} steps; the data are cut off."
+        )
+    if (wrong := (flags != 0) & (flags != 1)).any():
+        row = int(wrong.argmax())
+        raise DemonstrationError(f"{source}: row {row:,} of {name} is {flags[row]}, but it must be true or false.")
+    return flags.astype(bool)

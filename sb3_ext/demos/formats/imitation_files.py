@@ -1,0 +1,112 @@
+"""The ``imitation`` package's trajectories, its ``.npz`` files, and its Hugging Face ``datasets`` folders.
+
+Their ``infos`` are pickled, so they are never read.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb3_ext.common.extras import require
+from sb3_ext.common.files import atomic_folder
+from sb3_ext.demos import trees
+from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations, Episode
+
+FOLDER_MARK = "state.json"
+
+
+def read_imitation_npz(arrays: Mapping[str, np.ndarray], source: str) -> Demonstrations:
+    """``obs`` has one more row for each episode than ``acts``, and ``indices`` says where to split ``acts``."""
+    observations, actions = arrays["obs"], arrays["acts"]
+    ends = np.append(arrays["indices"], len(actions)).astype(np.int64)
+    lengths = np.diff(ends, prepend=0)
+    final_rows = ends + np.arange(len(ends))
+    if len(actions) == 0:
+        raise DemonstrationError(f"{source}: there is no episode; it is empty.")
+    if (lengths < 1).any():
+        raise DemonstrationError(f"{source}: episode {np.argmax(lengths < 1)} has no actions; it is empty or cut off.")
+    if len(observations) != final_rows[-1] + 1:
+        episode = min(int(np.searchsorted(final_rows, len(observations))), len(ends) - 1)
+        step = min(len(observations) - final_rows[episode], 0) + lengths[episode]
+        raise DemonstrationError(
+            f"{source}: episode {episode}, step {step} is cut off: {len(actions):,} actions in {len(ends):,} episodes "
+            f"need {final_rows[-1] + 1:,} observations, but there are {len(observations):,}."
+        )
+    final = observations[final_rows]
+    for first, part in trees.chunks(observations[: len(actions)]):  # close the gaps in place, to need no second copy
+        steps = np.arange(first, first + len(part))
+        part[:] = observations[steps + np.searchsorted(ends, steps, side="right")]
+    return Demonstrations(
+        observations[: len(actions)],
+        actions,
+        lengths,
+        arrays.get("terminal", np.ones(len(ends), dtype=bool)),
+        final,
+        arrays.get("rews"),
+        tells_timeouts=False,
+        source=source,
+    )
+
+
+def read_imitation_folder(folder: Path, source: str) -> Demonstrations:
+    arrow = require("pyarrow", "imitation", "Reading a Hugging Face folder")
+
+    def as_array(cell: Any) -> np.ndarray:
+        values, shape = cell.values, [len(cell)]
+        while hasattr(values.type, "value_type"):
+            sizes = np.unique(values.value_lengths())
+            if len(sizes) > 1:
+                raise ValueError("an episode's steps differ in shape")
+            values, shape = values.flatten(), [*shape, int(sizes.sum())]
+        return values.to_numpy(zero_copy_only=False).reshape(shape)
+
+    def episodes() -> Iterator[Episode]:
+        for entry in json.loads((folder / FOLDER_MARK).read_bytes())["_data_files"]:
+            with arrow.memory_map(str(folder / entry["filename"])) as file:
+                for batch in arrow.ipc.open_stream(file):
+                    if not {"obs", "acts"} <= {*(names := batch.schema.names)}:
+                        raise DemonstrationError(f"{source}: it needs the columns obs and acts, but it has {names}.")
+                    for row in range(batch.num_rows):
+                        rewards = as_array(batch["rews"][row]) if "rews" in names else None
+                        terminal = batch["terminal"][row].as_py() if "terminal" in names else True
+                        yield Episode(as_array(batch["obs"][row]), as_array(batch["acts"][row]), rewards, terminal)
+
+    return Demonstrations.from_episodes(episodes(), tells_timeouts=False, source=source)
+
+
+def from_imitation(trajectories: Iterable[Any], source: str) -> Demonstrations:
+    episodes = (
+        Episode(t.obs.unwrap() if hasattr(t.obs, "unwrap") else t.obs, t.acts, getattr(t, "rews", None), t.terminal)
+        for t in trajectories
+    )
+    return Demonstrations.from_episodes(episodes, tells_timeouts=False, source=source)
+
+
+def to_imitation(demos: Demonstrations) -> list[Any]:
+    """A ``Trajectory`` for each episode of ``demos.completed()``. ``terminal`` is false for a time-out."""
+    types = require("imitation.data.types", "imitation", "Exporting to imitation")
+    tree = demos.observations
+    if isinstance(tree, tuple) or (isinstance(tree, dict) and any(isinstance(p, dict | tuple) for p in tree.values())):
+        raise demos.error("imitation has no form for tuples or nested dictionaries of observations")
+    return [
+        (types.Trajectory if episode.rewards is None else types.TrajectoryWithRew)(
+            obs=types.maybe_wrap_in_dictobs(episode.observations),
+            acts=episode.actions,
+            infos=None,
+            terminal=episode.terminated,
+            **({} if episode.rewards is None else {"rews": episode.rewards.astype(float)}),
+        )
+        for episode in demos.completed().episodes()
+    ]
+
+
+def export_imitation(demos: Demonstrations, folder: str | Path) -> None:
+    """Write a new folder that ``imitation.data.serialize.load`` opens."""
+    if not isinstance(demos.observations, np.ndarray):
+        raise demos.error("imitation's folders cannot hold dictionaries or tuples of observations")
+    trajectories = to_imitation(demos)
+    with atomic_folder(Path(folder)) as partial:
+        require("imitation.data.serialize", "imitation", "Exporting to imitation").save(partial, trajectories)

@@ -1,0 +1,97 @@
+"""Opens demonstrations of any format. A file's content says which it is, not its name."""
+
+import csv
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations, Episode
+from sb3_ext.demos.formats import flat, imitation_files, minari_sets, native, table
+
+Source = Demonstrations | str | PathLike[str] | Mapping[str, Any] | Sequence[Any]
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, csv.Error, EOFError, OSError, LookupError, ValueError, TypeError)
+
+
+def load_demonstrations(source: Source) -> Demonstrations:
+    """Read demonstrations, or raise ``DemonstrationError``. Nothing is unpickled or downloaded.
+
+    :param source: the path of a file or a folder, the id of a local Minari data set, a ``MinariDataset``, a mapping
+        of flat arrays, a sequence of ``Episode`` or of ``imitation``'s trajectories, or ``Demonstrations``
+    """
+    if isinstance(source, Demonstrations):
+        return source
+    if isinstance(source, str | PathLike):
+        try:
+            return _read_path(Path(source).expanduser(), str(source))
+        except DemonstrationError:
+            raise
+        except PermissionError as error:
+            raise DemonstrationError(f"{source} cannot be read: {error.strerror}.") from error
+        except _DAMAGE as error:
+            if "allow_pickle" in str(error):
+                raise _pickled(str(source)) from error
+            reason = " ".join(str(error).split())[:200]
+            raise DemonstrationError(f"{source} is cut off or damaged ({reason}). Copy it again.") from error
+    if isinstance(source, Mapping):
+        return flat.read_flat(source, Demonstrations.source)
+    if hasattr(source, "iterate_episodes"):
+        return minari_sets.from_minari(source, Demonstrations.source)
+    if isinstance(source, Sequence) and (not len(source) or isinstance(source[0], Episode)):
+        return Demonstrations.from_episodes(source)
+    if isinstance(source, Sequence) and hasattr(source[0], "terminal"):
+        return imitation_files.from_imitation(source, Demonstrations.source)
+    raise DemonstrationError(f"A {type(source).__name__} is not demonstrations, a path, or episodes.")
+
+
+def _read_path(path: Path, source: str) -> Demonstrations:
+    if not path.exists():
+        stored = minari_sets.datasets_root() / source
+        if not minari_sets.is_minari_id(source):
+            raise DemonstrationError(f"{source} does not exist.")
+        if not stored.exists():
+            raise DemonstrationError(
+                f"{source} does not exist, as a path or as a local Minari data set. To get one: minari download {source}"
+            )
+        path = stored
+    if path.is_dir():
+        if data := minari_sets.find_minari_data(path):
+            return minari_sets.read_minari(data, source)
+        for folder in (path, path / "train"):  # the second is a split of a DatasetDict
+            if (folder / imitation_files.FOLDER_MARK).is_file():
+                return imitation_files.read_imitation_folder(folder, source)
+        raise DemonstrationError(f"{source} is a folder, but neither a Minari data set nor one that imitation saved.")
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start.startswith(b"PK"):
+        return _read_npz(path, source)
+    if start.startswith(b"\x89HDF"):
+        return flat.read_hdf5(path, source)
+    if start.startswith(b"\x80"):
+        raise _pickled(source)
+    return table.read_table(path, source)
+
+
+def _read_npz(path: Path, source: str) -> Demonstrations:
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+        if native.HEADER in arrays:
+            return native.read_native(arrays, source)
+        if {"obs", "acts", "indices"} <= {*arrays}:
+            return imitation_files.read_imitation_npz(arrays, source)
+        if "policy.pth" in arrays:
+            raise DemonstrationError(f"{source} is a model, not demonstrations. An expert can record some.")
+        if "[Content_Types].xml" in arrays or "mimetype" in arrays:
+            raise DemonstrationError(f"{source} is a spreadsheet. Save it as CSV.")
+        return flat.read_flat(arrays, source)
+
+
+def _pickled(source: str) -> DemonstrationError:
+    return DemonstrationError(
+        f"{source} holds pickled objects, which are never read, as that could run code. If you trust it, open it in "
+        "Python, and write it again with load_demonstrations(trajectories).save(path)."
+    )
