@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sb3_ext.advil import AdRIL, AdVIL
     from sb3_ext.qep import QEP
 
 __version__ = "0.1.0"
-__all__ = ["QEP"]
+__all__ = ["QEP", "AdRIL", "AdVIL"]
 
 # Algorithms load on first use, so that importing the package does not import torch.
-_MODULES = {"QEP": "sb3_ext.qep"}
+_MODULES = {"AdRIL": "sb3_ext.advil", "AdVIL": "sb3_ext.advil", "QEP": "sb3_ext.qep"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,297 @@
+"""AdRIL: off-policy learning from rewards that say only whose step it was, and how long ago."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
+from torch import Tensor
+
+from sb3_ext.advil import losses
+from sb3_ext.advil.adril_policies import AdRILCnnPolicy, AdRILMultiInputPolicy, AdRILPolicy
+from sb3_ext.advil.replay import MixedReplay
+from sb3_ext.common import buffers, checks
+from sb3_ext.common.compat import first_values
+from sb3_ext.common.losses import double_q_target
+from sb3_ext.common.schedules import linear, value_at
+from sb3_ext.demos.learner import DemonstrationLearner
+from sb3_ext.demos.reading import Source
+
+_DRAW_FEATURES = 2**18  # the most that are drawn at once
+
+
+class _Batch(NamedTuple):
+    """Features are [B, F], actions [B, A] or indices [B, 1], the rest [B, 1]. The expert's steps come first."""
+
+    features: Tensor
+    next_features: Tensor
+    next_target_features: Tensor
+    actions: Tensor
+    rewards: Tensor
+    discounts: Tensor  # 0 after termination
+
+
+class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
+    """Adversarial Reward-moment Imitation Learning (Swamy et al., ICML 2021). It never sees the environment's reward.
+
+    It is SAC for ``Box`` actions and Double DQN for ``Discrete`` ones. The arguments not listed are theirs.
+
+    :param policy: ``"MlpPolicy"``, ``"CnnPolicy"``, ``"MultiInputPolicy"`` or an ``AdRILPolicy`` class
+    :param demonstrations: anything that ``load_demonstrations`` takes
+    :param round_steps: environment steps in a round. The learner's steps are penalized once their round is over.
+    :param n_steps: rewards in a return before it bootstraps
+    :param absorbing: a step that terminates earns its reward for ever after. Without this, ending an episode gives
+        up all later reward, even where the expert hurries to end it.
+    :param ent_coef: SAC's weight of the entropy: ``"auto_X"`` tunes it from X, and a number fixes it
+    :param exploration_eps: DQN's chance of a random action, a constant or a schedule
+    :param policy_kwargs: arguments of ``AdRILPolicy``
+    """
+
+    algorithm_name = "AdRIL"
+    schedule_names = ("learning_rate", "exploration_eps")
+    derived_attributes = ("_replay", "_online_tensors", "_target_tensors")
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": AdRILPolicy,
+        "CnnPolicy": AdRILCnnPolicy,
+        "MultiInputPolicy": AdRILMultiInputPolicy,
+    }
+    policy: AdRILPolicy
+    replay_buffer: buffers.MultiStepReplayBuffer
+
+    def __init__(
+        self,
+        policy: str | type[AdRILPolicy],
+        env: GymEnv | str,
+        demonstrations: Source | None = None,
+        learning_rate: float | Schedule = linear(2e-3),
+        round_steps: int = 1000,
+        buffer_size: int = 100_000,
+        learning_starts: int = 500,
+        batch_size: int = 128,
+        tau: float = 0.02,
+        gamma: float = 0.98,
+        train_freq: int | tuple[int, str] = 8,
+        gradient_steps: int = 4,
+        n_steps: int = 1,
+        absorbing: bool = True,
+        ent_coef: str | float = "auto_0.02",
+        exploration_eps: float | Schedule = 0.05,
+        bc_coef: float = 0.0,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+        _init_setup_model: bool = True,
+    ) -> None:
+        super().__init__(
+            policy,
+            env,
+            learning_rate,
+            buffer_size,
+            learning_starts,
+            batch_size,
+            tau,
+            gamma,
+            train_freq,
+            gradient_steps,
+            policy_kwargs=policy_kwargs,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
+            device=device,
+            seed=seed,
+            sde_support=False,
+            support_multi_env=True,
+        )
+        self.demonstrations = demonstrations
+        self.round_steps = round_steps
+        self.n_steps = n_steps
+        self.absorbing = absorbing
+        self.ent_coef = ent_coef
+        self.exploration_eps = exploration_eps
+        self.bc_coef = bc_coef
+        if _init_setup_model:
+            self._setup_model()
+
+    def _setup_model(self) -> None:
+        self._setup_demonstrations(spaces.Box, spaces.Discrete)
+        checks.at_least(self, 1, "round_steps buffer_size n_steps")
+        checks.at_least(self, 2, "batch_size")
+        checks.shares(self, "gamma tau")
+        if self.absorbing and self.gamma == 1:
+            raise ValueError("A reward for ever after needs gamma below 1. Lower it, or pass absorbing=False.")
+        self._first_ent_coef = _parse_ent_coef(self.ent_coef)
+        self._setup_lr_schedule()
+        self._setup_generators()
+        self._convert_train_freq()
+        is_dict = isinstance(self.observation_space, spaces.Dict)
+        self.replay_buffer = (buffers.DictMultiStepReplayBuffer if is_dict else buffers.MultiStepReplayBuffer)(
+            self.buffer_size,
+            self.observation_space,
+            self.action_space,
+            self.device,
+            self.n_envs,
+            n_steps=self.n_steps,
+            gamma=self.gamma,
+        )
+        self.policy = self._make_policy()
+        self._round_size = self._learner_episodes = 0  # of what the buffer has been given
+
+    @th.no_grad()
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        policy, size = self.policy, spaces.flatdim(self.action_space)
+        features = policy.encoder(obs_as_tensor(self._last_obs, self.device))  # type: ignore[arg-type]
+        at_random = self.num_timesteps < learning_starts
+        if policy.squash_output:
+            mean, log_std = (part.cpu().numpy() for part in policy.gaussian(features))
+            unit = (
+                self._rng.uniform(-1, 1, mean.shape) if at_random else np.tanh(self._rng.normal(mean, np.exp(log_std)))
+            )
+            unit = unit.astype(np.float32).reshape(n_envs, *(self.action_space.shape or ()))
+            return policy.unscale_action(unit), unit
+        eps = 1 if at_random else value_at(self.exploration_eps, max(self._current_progress_remaining, 0))
+        best = policy.critic(features)[0].argmax(dim=1).cpu().numpy()
+        indices = np.where(self._rng.random(n_envs) < eps, self._rng.integers(size, size=n_envs), best)
+        return indices + first_values(self.action_space), indices
+
+    def _store_transition(
+        self,
+        replay_buffer: Any,
+        buffer_action: np.ndarray,
+        new_obs: Any,
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        replay_buffer.rewards[replay_buffer.pos - 1] = 1  # a return then counts discounted steps, whatever their worth
+        self._learner_episodes += int(dones.sum())
+        self._round_size = self.n_envs + (self._round_size if self._round_size < self.round_steps else 0)
+
+    def train(self, gradient_steps: int, batch_size: int) -> None:
+        policy = self.policy
+        policy.set_training_mode(True)
+        rate = value_at(self.learning_rate, max(self._current_progress_remaining, 0))
+        update_learning_rate(policy.optimizer, rate)
+        for batch in self._batches(gradient_steps, batch_size):
+            parts = (self._soft_losses if policy.squash_output else self._q_losses)(batch)
+            policy.optimizer.zero_grad()
+            th.autograd.backward(list(parts.values()))
+            policy.optimizer.step()
+            with th.no_grad():
+                th._foreach_lerp_(self._target_tensors, self._online_tensors, self.tau)
+        self._n_updates += gradient_steps
+        for name, loss in parts.items():
+            self.logger.record(f"train/{name}_loss", loss.item())
+        if policy.squash_output:
+            self.logger.record("train/ent_coef", self._first_ent_coef * policy.log_ent_ratio.exp().item())
+        self.logger.record("train/learning_rate", rate)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+    def _batches(self, count: int, size: int) -> Iterator[_Batch]:
+        """Unless an update changes the encoder, many are drawn at once."""
+        together = 1 if self.policy.encoder.learns else max(_DRAW_FEATURES // (size * self.policy.encoder.size), 1)
+        for done in range(0, count, together):
+            parts = min(together, count - done)
+            # Every nth row, so that each batch is half the expert's.
+            columns = (column.unflatten(0, (size, parts)).unbind(1) for column in self._draw(parts * size))
+            yield from map(_Batch, *columns)
+
+    def _draw(self, size: int) -> _Batch:
+        policy, encoder = self.policy, self.policy.encoder
+        samples = self._replay.sample(
+            self.replay_buffer, size, self._round_size, self._learner_episodes, self._rng, self._vec_normalize_env
+        )
+        features = encoder.unscaled(samples.observations)
+        if encoder.standardizer is not None:
+            encoder.standardizer.update(features)
+            features = encoder.standardizer(features)
+        with th.no_grad():
+            after = encoder(samples.next_observations)
+            target_after = after if policy.encoder_target is None else policy.encoder_target(samples.next_observations)
+        return _Batch(features, after, target_after, samples.actions, samples.rewards, samples.discounts)
+
+    def _q_losses(self, batch: _Batch) -> dict[str, Tensor]:
+        policy = self.policy
+        with th.no_grad():
+            online, target = policy.critic(batch.next_features)[0], policy.critic_target(batch.next_target_features)[0]
+            wanted = double_q_target(batch.rewards, batch.discounts, online, target)
+        return {"critic": (policy.critic(batch.features)[0].gather(1, batch.actions.long()) - wanted).square().mean()}
+
+    def _soft_losses(self, batch: _Batch) -> dict[str, Tensor]:
+        """SAC's three losses. Each reaches only its own parameters, so one backward pass and one step serve all."""
+        policy, size = self.policy, len(batch.features)
+        states = batch.features.detach()
+        mean, log_std = policy.gaussian(th.cat([states, batch.next_features]))
+        noise = th.randn(mean.shape, generator=self._torch_generator).to(self.device)
+        actions, log_densities = losses.squashed_sample(mean, log_std, noise)
+        with th.no_grad():
+            weight = self._first_ent_coef * policy.log_ent_ratio.exp()
+            later = policy.critic_target(th.cat([batch.next_target_features, actions[size:]], dim=1)).amin(dim=0)
+            wanted = th.addcmul(batch.rewards, batch.discounts, later - weight * log_densities[size:])
+        values = policy.critic(th.cat([states, actions[:size]], dim=1), frozen=True).amin(dim=0)
+        log_density = log_densities[:size].mean()
+        parts = {
+            "critic": (policy.critic(th.cat([batch.features, batch.actions], dim=1)) - wanted).square().mean(),
+            "actor": weight * log_density - values.mean(),
+        }
+        if self.bc_coef:
+            parts["bc"] = self.bc_coef * (mean[: size // 2].tanh() - batch.actions[: size // 2]).square().mean()
+        if isinstance(self.ent_coef, str):  # toward an entropy of -1 for each dimension
+            parts["ent_coef"] = policy.log_ent_ratio * (mean.shape[1] - log_density.detach())
+        return parts
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str = "AdRIL",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        reset_num_timesteps: bool = True,
+        tb_log_name: str = "run",
+        progress_bar: bool = False,
+    ) -> tuple[int, BaseCallback]:
+        self._replay = MixedReplay(self._given_demonstrations(), self.replay_buffer, self.absorbing)
+        self._online_tensors, self._target_tensors = map(self.policy.critic_tensors, (False, True))
+        if reset_num_timesteps or self._last_obs is None:  # the environments are about to be reset
+            buffers.cut_open_episodes(self.replay_buffer)
+        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+
+    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
+        super().load_replay_buffer(path, truncate_last_traj)
+        self._round_size, self._learner_episodes = 0, int(self.replay_buffer.dones.sum())
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "policy.optimizer"], []
+
+
+def _parse_ent_coef(ent_coef: str | float) -> float:
+    """Its first value, from SB3's forms."""
+    try:
+        value = float("1" if ent_coef == "auto" else str(ent_coef).removeprefix("auto_"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf or (isinstance(ent_coef, str) and not (ent_coef.startswith("auto") and value > 0)):
+        raise ValueError(f"ent_coef is {ent_coef!r}, but it must be a number from 0 up, 'auto', or such as 'auto_0.1'.")
+    return value

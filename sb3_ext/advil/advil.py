@@ -1,0 +1,177 @@
+"""AdVIL: offline imitation as a game between a policy and a critic, on the expert's states."""
+
+from typing import Any, ClassVar
+
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
+from stable_baselines3.common.utils import update_learning_rate
+from torch import Tensor
+from torch.nn import functional as F
+
+from sb3_ext.advil import losses
+from sb3_ext.advil.game import Batch, DirectGame, Game, Outcome, Rules
+from sb3_ext.advil.policies import AdVILPolicy, CnnPolicy, MlpPolicy, MultiInputPolicy
+from sb3_ext.common import checks
+from sb3_ext.common.compat import first_values
+from sb3_ext.common.offline import OfflineAlgorithm
+from sb3_ext.common.schedules import linear, value_at
+from sb3_ext.demos.learner import DemonstrationLearner, unit_actions
+from sb3_ext.demos.reading import Source
+
+
+class AdVIL(DemonstrationLearner, OfflineAlgorithm):
+    """Adversarial Value-moment Imitation Learning (Swamy et al., ICML 2021). ``learn(n)`` makes n updates.
+
+    :param policy: ``"MlpPolicy"``, ``"CnnPolicy"``, ``"MultiInputPolicy"`` or an ``AdVILPolicy`` class
+    :param env: lends its spaces, and is never stepped. It may be None if the spaces are given, or if the
+        demonstrations have them.
+    :param demonstrations: anything that ``load_demonstrations`` takes
+    :param learning_rate: the policy's rate, a constant or a schedule
+    :param critic_learning_rate: the critic's rate, a constant or a schedule
+    :param batch_size: steps in an update
+    :param bc_coef: the weight of the squared distance to the expert's action
+    :param orthogonal_coef: the weight of the overlap between the columns of the actor's matrices
+    :param penalty_coef: the weight of the penalty on the critic's gradient
+    :param penalty_target: the length of gradient that the penalty aims at
+    :param one_sided_penalty: penalize only longer gradients
+    :param clip_actions: clip continuous actions in training as ``predict`` does, so that overshooting a bound that
+        the expert is at is no error
+    :param max_grad_norm: clip each network's gradient to this length; None does not
+    :param clip_after: the share of training that passes before that clipping begins
+    :param policy_kwargs: arguments of ``AdVILPolicy``
+    """
+
+    algorithm_name = "AdVIL"
+    schedule_names = ("learning_rate", "critic_learning_rate")
+    derived_attributes = ("_game", "_features", "_actions", "_last")
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": MlpPolicy,
+        "CnnPolicy": CnnPolicy,
+        "MultiInputPolicy": MultiInputPolicy,
+    }
+    policy: AdVILPolicy
+
+    def __init__(
+        self,
+        policy: str | type[AdVILPolicy],
+        env: GymEnv | str | None = None,
+        demonstrations: Source | None = None,
+        learning_rate: float | Schedule = linear(3e-3),
+        critic_learning_rate: float | Schedule = linear(3e-3),
+        batch_size: int = 128,
+        bc_coef: float = 2.0,
+        orthogonal_coef: float = 0.0,
+        penalty_coef: float = 10.0,
+        penalty_target: float = 0.4,
+        one_sided_penalty: bool = True,
+        clip_actions: bool = True,
+        max_grad_norm: float | None = None,
+        clip_after: float = 0.1,
+        observation_space: spaces.Space | None = None,
+        action_space: spaces.Space | None = None,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+        _init_setup_model: bool = True,
+    ) -> None:
+        super().__init__(
+            policy,
+            env,
+            learning_rate,
+            observation_space,
+            action_space,
+            policy_kwargs,
+            tensorboard_log,
+            verbose,
+            seed,
+            device,
+        )
+        self.demonstrations = demonstrations
+        self.critic_learning_rate = critic_learning_rate
+        self.batch_size = batch_size
+        self.bc_coef = bc_coef
+        self.orthogonal_coef = orthogonal_coef
+        self.penalty_coef = penalty_coef
+        self.penalty_target = penalty_target
+        self.one_sided_penalty = one_sided_penalty
+        self.clip_actions = clip_actions
+        self.max_grad_norm = max_grad_norm
+        self.clip_after = clip_after
+        if _init_setup_model:
+            self._setup_model()
+
+    def _setup_model(self) -> None:
+        self._setup_demonstrations(spaces.Box, spaces.Discrete)
+        self._refuse_normalized_env()
+        checks.at_least(self, 1, "batch_size")
+        checks.at_least(self, 0, "bc_coef orthogonal_coef penalty_coef penalty_target")
+        checks.shares(self, "clip_after")
+        checks.above_zero_or_none(self, "max_grad_norm")
+        self._setup_lr_schedule()
+        self._setup_generators()
+        self.policy = self._make_policy()
+
+    @th.no_grad()
+    def _prepare_data(self) -> None:
+        self._refuse_normalized_env()
+        demos, encoder = self._given_demonstrations(), self.policy.encoder
+        self._game = (DirectGame if DirectGame.supports(self.policy) else Game)(self.policy)
+        self._features = None
+        if not encoder.learns:  # then they never change, and are computed once
+            self._features = th.empty(demos.n_steps, encoder.size, device=self.device)
+            for rows, observations in self._in_chunks(demos.observations, demos.n_steps):
+                self._features[rows] = encoder.unscaled(observations)
+            if encoder.standardizer is not None:
+                encoder.standardizer.fit_once(self._features)
+        if isinstance(self.action_space, spaces.Box):
+            self._actions = th.as_tensor(unit_actions(demos.actions, self.action_space), device=self.device)
+        else:
+            self._actions = th.as_tensor(demos.actions - first_values(self.action_space), device=self.device).long()
+
+    def _draw(self) -> Batch:
+        policy, generator = self.policy, self._torch_generator
+        rows = th.randint(len(self._actions), (self.batch_size,), generator=generator)
+        if self._features is None:
+            observations = self._as_tensors(self.demonstrations.observations, rows.numpy())
+            features, critic_features = policy.encoder(observations), policy.critic_encoder(observations)  # type: ignore[misc]
+        else:
+            features = self._features.index_select(0, rows.to(self.device))
+            if policy.encoder.standardizer is not None:
+                features = policy.encoder.standardizer(features)
+            critic_features = features
+        actions: Tensor = self._actions.index_select(0, rows.to(self.device))
+        if not policy.squash_output:
+            actions = F.one_hot(actions, spaces.flatdim(self.action_space)).float()
+        mix = th.rand(self.batch_size, 1, generator=generator).to(self.device)
+        return Batch(features, critic_features, actions, mix)
+
+    def _update(self) -> None:
+        progress, batch = self._current_progress_remaining, self._draw()
+        outcome = self._game.backward(batch, Rules(*(getattr(self, name) for name in Rules._fields)))
+        for optimizer, rate, parameters in (
+            (self.policy.optimizer, self.learning_rate, self._game.parameters),
+            (self.policy.critic_optimizer, self.critic_learning_rate, self._game.critic_parameters),
+        ):
+            if self.max_grad_norm is not None and 1 - progress >= self.clip_after:
+                th.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, foreach=True)
+            update_learning_rate(optimizer, value_at(rate, progress))
+            optimizer.step()
+        self._last: tuple[Tensor, Outcome] = batch.expert_actions, outcome
+
+    def _record_metrics(self) -> None:
+        expert_actions, outcome = self._last
+        gap = losses.moment_gap(outcome.costs, outcome.expert_costs).item()
+        penalty = losses.gradient_penalty(outcome.slopes, self.penalty_target, self.one_sided_penalty).item()
+        self.logger.record("train/bc_loss", F.mse_loss(outcome.actions, expert_actions).item())
+        self.logger.record("train/moment_gap", gap)
+        self.logger.record("train/gradient_penalty", penalty)
+        self.logger.record("train/critic_loss", self.penalty_coef * penalty - gap)
+        for name in self.schedule_names:
+            self.logger.record(f"train/{name}", value_at(getattr(self, name), self._current_progress_remaining))
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "policy.optimizer", "policy.critic_optimizer"], []

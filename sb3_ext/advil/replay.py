@@ -1,0 +1,82 @@
+"""AdRIL's batches: half the expert's steps and half the learner's, with rewards given as they are drawn."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_ext.advil.losses import adril_rewards
+from sb3_ext.common.buffers import MultiStepReplayBuffer
+from sb3_ext.common.compat import first_values
+from sb3_ext.demos import trees
+from sb3_ext.demos.demonstrations import Demonstrations
+from sb3_ext.demos.learner import unit_actions
+
+
+class MixedSamples(NamedTuple):
+    """The expert's steps, then the learner's. Rewards and discounts are [B, 1]."""
+
+    observations: Any
+    next_observations: Any
+    actions: th.Tensor
+    rewards: th.Tensor
+    discounts: th.Tensor  # 0 after termination
+
+
+class MixedReplay:
+    """Holds the expert's steps in a buffer ``like`` the learner's. Both store a reward of 1 for every step."""
+
+    def __init__(self, demos: Demonstrations, like: MultiStepReplayBuffer, absorbing: bool) -> None:
+        steps, space = demos.transitions(), like.action_space
+        self.absorbing, self.n_episodes = absorbing, len(demos)
+        self.expert = expert = type(like)(
+            len(steps.actions),
+            like.observation_space,
+            space,
+            like.device,
+            n_steps=like.n_steps,
+            gamma=like.gamma,
+            rng=like.rng,
+        )
+        actions = (
+            unit_actions(steps.actions, space) if isinstance(space, spaces.Box) else steps.actions - first_values(space)
+        )
+        trees.map_leaves(
+            lambda store, values: np.copyto(store, values.reshape(store.shape)),
+            (expert.observations, expert.next_observations, expert.actions, expert.dones, expert.timeouts),
+            (steps.observations, steps.next_observations, actions, steps.ends, steps.ends & ~steps.terminated),
+        )
+        expert.rewards[:], expert.full = 1, True
+
+    def sample(
+        self,
+        learner: MultiStepReplayBuffer,
+        size: int,
+        round_size: int,
+        learner_episodes: int,
+        rng: np.random.Generator,
+        env: VecNormalize | None = None,
+    ) -> MixedSamples:
+        """The ``learner``'s newest ``round_size`` steps are those of the current round."""
+        shown = self.expert.gather(rng.integers(self.expert.size(), size=size // 2))
+        own = learner.gather(rng.integers(learner.size() * learner.n_envs, size=size - size // 2))
+        ages = (learner.pos - 1 - own.indices // learner.n_envs) % learner.buffer_size
+        recent = th.as_tensor(ages * learner.n_envs < round_size, device=learner.device)
+        expert_reward, learner_rewards = adril_rewards(recent, self.n_episodes, learner_episodes)
+        worth = th.cat([th.full_like(shown.rewards, expert_reward), learner_rewards[:, None]])
+
+        before, actions, after, ended, steps, discounts = trees.map_leaves(
+            lambda *pair: th.cat(pair), shown[:6], own[:6]
+        )
+        if self.absorbing:
+            steps = th.addcmul(steps, ended, discounts, value=1 / (1 - learner.gamma))
+        if env is not None:  # here, as the buffers would also scale the steps by the environment's rewards
+            before, after = (_normalized(observations, env) for observations in (before, after))
+        return MixedSamples(before, after, actions, worth * steps, (1 - ended) * discounts)
+
+
+def _normalized(observations: Any, env: VecNormalize) -> Any:
+    arrays = env.normalize_obs(trees.map_leaves(lambda tensor: tensor.cpu().numpy(), observations))
+    return trees.map_leaves(lambda array, old: th.as_tensor(array, device=old.device), arrays, observations)
