@@ -3,14 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint test-oldest benchmark
+.PHONY: demo test lint test-oldest benchmark imitation
 
 demo: $(VENV)/.core
 	$(BIN)/python zoo/train.py --algo qep --env CartPole-v1 --seed 0 -f logs/demo
 	$(BIN)/python zoo/train.py --algo ppo --env CartPole-v1 --seed 0 -f logs/demo
 	$(BIN)/python zoo/leaderboard.py logs/demo
 
-test: $(VENV)/.test
+test: $(VENV)/.test $(VENV)/.imitation
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.lint
@@ -19,16 +19,20 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The quick tests on the oldest SB3 and Gymnasium that the project supports.
+# The quick tests on the oldest SB3 and Gymnasium that the project supports, which are those that imitation pins.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--editable ".[test]" stable-baselines3==2.2.1 sb3-contrib==2.2.1 gymnasium==0.29.1
+		--editable ".[imitation,test]"
 	.venv-oldest/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not slow"
 
-benchmark: $(VENV)/.benchmark
+benchmark: $(VENV)/.benchmark $(VENV)/.imitation
 	$(BIN)/python benchmarks/es_step.py
 	$(BIN)/python benchmarks/cartpole.py
+	$(BIN)/python benchmarks/pendulum.py
+	$(BIN)/python benchmarks/demonstrations.py
+
+imitation: $(VENV)/.core $(VENV)/.imitation
 
 $(BIN)/python:
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed: make PYTHON=...')"
@@ -36,6 +40,12 @@ $(BIN)/python:
 
 $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
+	touch $@
+
+# imitation beside the current SB3, which its own requirements would replace with an older one.
+$(VENV)/.imitation: Makefile | $(VENV)/.core
+	$(INSTALL) datasets jsonpickle scikit-learn tqdm
+	$(INSTALL) --no-deps imitation==1.0.1 seals
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.benchmark: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python

@@ -21,4 +21,5 @@ def _one_seeded_thread():
 def zoo(tmp_path, monkeypatch):
     """The command line, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SB3_ZOO_CACHE", str(tmp_path / "cache"))
     return Zoo()

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -15,13 +16,22 @@ import torch as th
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from zoo.cli import main
+from zoo.registry import find_algorithm
 
 ROOT = Path(__file__).resolve().parents[1]
 
 _REPLAY = {"learning_starts": 32, "batch_size": 16, "buffer_size": 150, "train_freq": 8, "gradient_steps": 2}
 _ROLLOUT = {"n_steps": 16, "batch_size": 16}
+_ADVERSARIAL = _ROLLOUT | {"n_epochs": 2, "demo_batch_size": 8, "n_disc_updates_per_round": 2}
 TINY = {
     "qep": _REPLAY | {"population_size": 8, "es_interval": 2},
+    "advil": {"batch_size": 16},
+    "adril": _REPLAY | {"round_steps": 40, "n_steps": 2},
+    "bc": {"batch_size": 16},
+    "dagger": {"round_steps": 32, "gradient_steps": 4, "rampdown_rounds": 2},
+    "gail": _ADVERSARIAL,
+    "airl": _ADVERSARIAL,
+    "sqil": _REPLAY | {"target_update_interval": 24},
     "a2c": {"n_steps": 16},
     "ddpg": _REPLAY,
     "dqn": _REPLAY | {"target_update_interval": 24},
@@ -76,7 +86,11 @@ class Zoo:
         return Outcome(status, out.getvalue(), err.getvalue())
 
     def tiny(self, algo="ppo", env="CartPole-v1", flags="", **settings):
-        """The arguments of a run of a second or less."""
+        """The arguments of a run of a second or less. An imitator that is given nothing gets a tiny expert."""
+        if find_algorithm(algo).imitates and not re.search("demos|expert", f"{flags} {settings}"):
+            task = {key: settings[key] for key in ("env_kwargs", "env_wrapper") if key in settings}
+            expert = self.train("a2c", env, f"{flags} -n 16 -f experts", normalize=True, **task).folder
+            settings |= {"expert": str(expert), "n_demos": 2}
         entry = {"n_timesteps": 256, "n_envs": 2, "policy_kwargs": {"net_arch": [8]}} | TINY[algo] | settings
         conf = Path(f"tiny{len(list(Path().glob('tiny*')))}.yml")
         conf.write_text(json.dumps({"default": entry}))

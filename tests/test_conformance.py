@@ -15,8 +15,10 @@ from stable_baselines3.common.policies import BasePolicy
 
 from tests.driver import TINY, same, weights
 from tests.installed import ALGORITHMS
-from tests.toys import Shapes
+from tests.toys import Shapes, scripted
 from zoo.agents.spaces import adapt
+from zoo.config.run_config import check
+from zoo.config.sources import parse_pairs
 from zoo.registry import find_algorithm
 
 
@@ -26,12 +28,23 @@ def spec(request):
 
 
 def make_env(spec):
-    return Monitor(adapt(Shapes(actions=spec.action_spaces[0]), spec, "Shapes", own_extractor=False))
+    config = check(parse_pairs([f"algo:{spec.name}", "env:Shapes-v0"], "-params"))
+    return Monitor(adapt(Shapes(actions=spec.action_spaces[0]), config))
+
+
+def teaching(spec):
+    """What it learns from, besides the environment."""
+    if not spec.imitates:
+        return {}
+    demos = scripted(make_env(spec))
+    if spec.learns_from == "expert":
+        return {"expert": lambda observations, state, starts: (demos.actions[: len(observations)], None)}
+    return {"demonstrations": demos}
 
 
 def make_model(spec, seed=0):
     policy, kwargs = spec.policies["vector"], {"policy_kwargs": {"net_arch": [8]}} | TINY[spec.name]
-    return spec.load_class()(policy, make_env(spec), seed=seed, device="cpu", **kwargs)
+    return spec.load_class()(policy, make_env(spec), seed=seed, device="cpu", **kwargs, **teaching(spec))
 
 
 def state(model):
@@ -79,7 +92,7 @@ def test_it_logs_returns_and_training(spec, tmp_path):
     model.learn(96, log_interval=1).logger.close()
     with (tmp_path / "progress.csv").open() as file:
         columns = next(csv.reader(file))
-    assert "rollout/ep_rew_mean" in columns
+    assert ("rollout/ep_rew_mean" in columns) != spec.offline
     assert any(column.startswith("train/") for column in columns)
 
 
@@ -96,6 +109,7 @@ def test_a_loaded_model_acts_the_same_and_learns_on(spec, trained, tmp_path):
     batch = np.stack([trained.observation_space.sample() for _ in range(20)])
     assert np.array_equal(loaded.predict(batch, deterministic=True)[0], trained.predict(batch, deterministic=True)[0])
     assert same(state(loaded), state(trained))
+    loaded = type(trained).load(tmp_path / "model", device="cpu", **teaching(spec))
     loaded.set_env(make_env(spec))
     assert loaded.learn(96, reset_num_timesteps=False).num_timesteps >= trained.num_timesteps + 96
     assert not same(state(loaded), state(trained))
@@ -135,8 +149,9 @@ def test_it_takes_each_kind_of_observation(spec, observations, zoo):
 
 def test_a_resumed_run_ends_as_an_unbroken_one(spec, zoo):
     env = "CartPole-v1" if "Discrete" in spec.action_spaces else "Pendulum-v1"
+    normalize = not spec.offline and spec.learns_from != "expert"  # those standardize by themselves
     command = zoo.tiny(
-        spec.name, env, "-n 384", callback="tests.toys.Interrupt", learning_rate="lin_0.01", normalize=True
+        spec.name, env, "-n 384", callback="tests.toys.Interrupt", learning_rate="lin_0.01", normalize=normalize
     )
     unbroken = zoo(command)
     for step, line in ((70, command), (250, f"train --resume logs/{spec.name}/{env}_2")):

@@ -11,6 +11,8 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 
+from sb3_ext.demos import Recorder
+
 OBSERVATIONS = {
     "box": lambda: spaces.Box(-1, 1, (3,)),
     "scalar": lambda: spaces.Box(-1, 1, ()),
@@ -176,6 +178,27 @@ class Interrupt(BaseCallback):
                 else:
                     time.sleep(float(action))
         return True
+
+
+def scripted(env, act=None, episodes=3):
+    """Demonstrations of a scripted expert, a function of the observation; by default of random actions."""
+    recorder = Recorder(env)
+    env.action_space.seed(0)
+    for seed in range(episodes):
+        observation, done = recorder.reset(seed=seed)[0], False
+        while not done:
+            observation, _, *ends, _ = recorder.step(act(observation) if act else env.action_space.sample())
+            done = any(ends)
+    return recorder.demonstrations()
+
+
+def accuracy(model, env, shift=0):
+    """The share of ``Match``'s cues that the model names, or whose ``shift``-th successor it names."""
+    hits = []
+    for seed in range(20):
+        action = model.predict(env.reset(seed=seed)[0], deterministic=True)[0]
+        hits.append(action - env.action_space.start == (env.cue + shift) % 3)
+    return np.mean(hits)
 
 
 for toy in (Shapes, Match, Opaque, Superstitious, Restless, Masked):

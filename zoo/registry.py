@@ -6,8 +6,9 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
+from sb3_ext.common.extras import MissingExtraError
 from zoo.errors import InputError, blame_input, suggest
 
 if TYPE_CHECKING:
@@ -29,12 +30,15 @@ class AlgoSpec:
     :param policies: its policy for ``"vector"``, ``"image"`` and ``"dict"`` observations. Those of a kind that it
         has no policy for are flattened.
     :param hyperparams: its YAML file; by default ``NAME.yml`` among the zoo's
+    :param learns_from: ``"demonstrations"`` and ``"expert"`` are also the arguments by which its constructor takes
+        them. One that asks an expert may take demonstrations too.
+    :param offline: whether it learns without a step in the environment
     :param budget_unit: what ``n_timesteps`` counts
     :param action_masks: whether it asks the environment for ``action_masks``, and ``predict`` takes them
     :param draws_before_rollout: whether an iteration draws from torch's generator before ``on_rollout_start``, and
         never after ``on_rollout_end``
     :param zip_marks: the package of its policies and some of its attributes, which identify a zip that another
-        program wrote
+        program wrote. A model of this project names its class itself.
     """
 
     name: str
@@ -42,10 +46,16 @@ class AlgoSpec:
     action_spaces: tuple[str, ...]
     policies: Mapping[str, str] = field(default_factory=_POLICIES.copy)
     hyperparams: Path | None = None
+    learns_from: Literal["reward", "demonstrations", "expert"] = "reward"
+    offline: bool = False
     budget_unit: str = "environment steps"
     action_masks: bool = False
     draws_before_rollout: bool = False
     zip_marks: tuple[str, ...] = ()
+
+    @property
+    def imitates(self) -> bool:
+        return self.learns_from != "reward"
 
     @property
     def hyperparams_file(self) -> Path:
@@ -54,19 +64,33 @@ class AlgoSpec:
     def load_class(self) -> "type[BaseAlgorithm]":
         module, _, name = self.target.partition(":")
         with blame_input(f"{self.name} cannot be imported from {module}", "Install the package that provides it."):
-            return getattr(import_module(module), name)
+            try:
+                return getattr(import_module(module), name)
+            except MissingExtraError as error:
+                raise InputError(str(error)) from error
 
 
 _BOX = ("Box",)
 _DISCRETE = ("Discrete",)
 _CHOICES = ("Discrete", "MultiDiscrete", "MultiBinary")
 _ALL = _BOX + _CHOICES
+_NO_BINARY = ("Box", "Discrete", "MultiDiscrete")  # for updates that fail on MultiBinary actions stored as integers
 _FLAT = {"vector": "MlpPolicy"}
 _LSTM = {"vector": "MlpLstmPolicy", "image": "CnnLstmPolicy", "dict": "MultiInputLstmPolicy"}
-_SB3, _CONTRIB = "stable_baselines3", "sb3_contrib"
+_NO_DICT = {"vector": "MlpPolicy", "image": "CnnPolicy"}
+_SB3, _CONTRIB, _BASELINES = "stable_baselines3", "sb3_contrib", "sb3_ext.baselines"
+_ONLINE: dict[str, Any] = {"learns_from": "demonstrations"}
+_OFFLINE: dict[str, Any] = _ONLINE | {"offline": True, "budget_unit": "updates"}
 
 _BUILT_IN = (
-    AlgoSpec("qep", "sb3_ext.qep:QEP", _DISCRETE, zip_marks=("sb3_ext.qep",)),
+    AlgoSpec("qep", "sb3_ext.qep:QEP", _DISCRETE),
+    AlgoSpec("advil", "sb3_ext.advil:AdVIL", _BOX + _DISCRETE, **_OFFLINE),
+    AlgoSpec("adril", "sb3_ext.advil:AdRIL", _BOX + _DISCRETE, **_ONLINE),
+    AlgoSpec("bc", f"{_BASELINES}:BC", _ALL, **_OFFLINE),
+    AlgoSpec("dagger", f"{_BASELINES}:DAgger", _ALL, _NO_DICT, learns_from="expert"),
+    AlgoSpec("gail", f"{_BASELINES}:GAIL", _NO_BINARY, _NO_DICT, **_ONLINE),
+    AlgoSpec("airl", f"{_BASELINES}:AIRL", _NO_BINARY, _NO_DICT, **_ONLINE),
+    AlgoSpec("sqil", f"{_BASELINES}:SQIL", _BOX + _DISCRETE, _NO_DICT, **_ONLINE),
     AlgoSpec("a2c", f"{_SB3}:A2C", _ALL, zip_marks=(f"{_SB3}.common",)),
     AlgoSpec("ddpg", f"{_SB3}:DDPG", _BOX, zip_marks=(f"{_SB3}.td3",)),
     AlgoSpec("dqn", f"{_SB3}:DQN", _DISCRETE, zip_marks=(f"{_SB3}.dqn",)),
@@ -77,11 +101,10 @@ _BUILT_IN = (
         "ars", f"{_CONTRIB}:ARS", _BOX + _DISCRETE, _FLAT, draws_before_rollout=True, zip_marks=(f"{_CONTRIB}.ars",)
     ),
     AlgoSpec("crossq", f"{_CONTRIB}:CrossQ", _BOX, _FLAT, zip_marks=(f"{_CONTRIB}.crossq",)),
-    # Its update fails on MultiBinary actions, which it stores as integers.
     AlgoSpec(
         "ppo_lstm",
         f"{_CONTRIB}:RecurrentPPO",
-        ("Box", "Discrete", "MultiDiscrete"),
+        _NO_BINARY,
         _LSTM,
         zip_marks=(f"{_CONTRIB}.common.recurrent",),
     ),

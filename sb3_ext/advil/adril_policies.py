@@ -85,7 +85,8 @@ class AdRILPolicy(ActorCriticPair):
             self.log_ent_ratio = nn.Parameter(th.zeros(()))  # of the entropy's weight to its first value
         else:
             self.critic = Ensemble(1, [n_features, *self.net_arch["qf"], n_actions], activation_fn)
-        self.optimizer = optimizer_class(self.parameters(), **{"lr": lr_schedule(1)} | self.optimizer_kwargs)
+        arguments: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs
+        self.optimizer = optimizer_class(self.parameters(), **arguments)
         self.critic_target = deepcopy(self.critic).requires_grad_(False)
         self.encoder_target = deepcopy(self.encoder).requires_grad_(False) if self.encoder.learns else None
 

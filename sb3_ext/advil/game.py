@@ -50,8 +50,8 @@ class _Clip(th.autograd.Function):
         return outputs.clamp(-1, 1)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:  # type: ignore[override]
-        return _may_move(*ctx.saved_tensors, grad)
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return _may_move(ctx.saved_tensors[0], grad)
 
 
 class Game:

@@ -99,7 +99,7 @@ class AdVILPolicy(ActorCriticPair):
         self.actor = actor_class(*sizes, self.net_arch["pi"], activation_fn)
         self.critic = critic_class(*sizes, self.net_arch["qf"], activation_fn)
         critic_parameters = [*(self.critic_encoder or self.encoder).parameters(), *self.critic.parameters()]
-        arguments = {"lr": lr_schedule(1)} | self.optimizer_kwargs  # the algorithm sets both rates before each update
+        arguments: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs  # each update sets both rates
         self.optimizer = optimizer_class([*self.encoder.parameters(), *self.actor.parameters()], **arguments)
         self.critic_optimizer = optimizer_class(critic_parameters, **arguments)
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from imitation.algorithms.adversarial import airl, common, gail
 from imitation.rewards import reward_nets
 from imitation.util import networks
@@ -15,7 +16,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.baselines.cloning import ACTOR_CRITICS
-from sb3_ext.baselines.glue import ANY_ACTIONS, Batches, Counted, Relay, log_round, refuse_dictionaries, stand_in_env
+from sb3_ext.baselines.glue import Batches, Counted, Relay, log_round, refuse_dictionaries, stand_in_env
 from sb3_ext.common import checks
 from sb3_ext.common.schedules import value_at
 from sb3_ext.demos.learner import DemonstrationLearner
@@ -103,13 +104,14 @@ class AdversarialImitation(DemonstrationLearner):
         raise NotImplementedError
 
     def _setup_model(self) -> None:
-        self._setup_demonstrations(*ANY_ACTIONS)
+        self._setup_demonstrations(spaces.Box, spaces.Discrete, spaces.MultiDiscrete)
         refuse_dictionaries(self)
         checks.at_least(self, 1, "demo_batch_size n_disc_updates_per_round")
         self._setup_lr_schedule()
         self._setup_generators()
         # PPO is called anew for each round, so its schedules must follow this model's progress and not its own.
-        arguments = {name: getattr(self, name) for name in _OF_PPO} | {"clip_range": self._now("clip_range")}
+        arguments = {name: getattr(self, name) for name in _OF_PPO}
+        arguments["clip_range"] = self._now("clip_range")
         self._generator = PPO(
             self.policy_class,  # type: ignore[arg-type]
             stand_in_env(self),

@@ -1,5 +1,6 @@
 """The supervised learner that BC is, and that DAgger trains."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,11 +12,14 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import update_learning_rate
 
-from sb3_ext.baselines.glue import ANY_ACTIONS, Relay
+from sb3_ext.baselines.glue import Relay
 from sb3_ext.common import checks
 from sb3_ext.common.encoder import has_real_vector
 from sb3_ext.common.mlp import RunningStandardizer
 from sb3_ext.demos.learner import DemonstrationLearner
+
+# Its logger does this to the loss, which is harmless.
+warnings.filterwarnings("ignore", "Converting a tensor with requires_grad", module="imitation")
 
 ACTOR_CRITICS: dict[str, type[policies.BasePolicy]] = {
     "MlpPolicy": policies.ActorCriticPolicy,
@@ -43,7 +47,7 @@ class Cloner(DemonstrationLearner):
     standardize: bool
 
     def _setup_model(self) -> None:
-        self._setup_demonstrations(*ANY_ACTIONS)
+        self._setup_demonstrations(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
         self._refuse_normalized_env()
         checks.at_least(self, 1, "batch_size")
         checks.at_least(self, 0, "ent_weight l2_weight")

@@ -20,7 +20,10 @@ class SeededAlgorithm(PickleFreeAlgorithm):
             self._rng = np.random.default_rng()
             self._torch_generator = th.Generator().manual_seed(int(self._rng.integers(2**63)))
             self._generators_seed: int | None = None
-        (super() if self.seed == self._generators_seed else self).set_random_seed(self.seed)
+        if self.seed == self._generators_seed:
+            super().set_random_seed(self.seed)
+        else:
+            self.set_random_seed(self.seed)
 
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)

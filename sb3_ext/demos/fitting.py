@@ -1,5 +1,6 @@
 """Checks demonstrations against an environment, and gives them its shapes and types."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -77,7 +78,7 @@ def _fit(demos: Demonstrations, what: str, tree: Tree, space: spaces.Space, fina
         hint = "" if is_action else ". They may be of another environment, or normalized"
         demos.refuse_where(lambda x: (x < low - slack) | (x > high + slack), what, array, final, outside + hint)
     if array.dtype != space.dtype:
-        largest = np.finfo(space.dtype).max  # type: ignore[arg-type]
+        largest = np.finfo(space.dtype).max
         demos.refuse_where(lambda x: np.abs(x) > largest, what, array, final, f"which {space.dtype} cannot hold")
     if is_action and ((array.min(axis=0) < low).any() or (array.max(axis=0) > high).any()):
         array = array.clip(low, high)
@@ -88,10 +89,10 @@ def _shaped(array: np.ndarray, space: spaces.Space) -> np.ndarray | None:
     """With rows of the space's shape, if they are that but for axes of length 1, flattening, or the channels' place."""
     if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         return None
-    own, wanted = array.shape[1:], space.shape
+    own, wanted = array.shape[1:], space.shape or ()
     if own != wanted and len(own) == 3 and is_image_space(space) and (own[2], *own[:2]) == wanted:
         return array.transpose(0, 3, 1, 2)
-    flat = own == (np.prod(wanted, dtype=int),) and not is_image_space(space)
+    flat = own == (math.prod(wanted),) and not is_image_space(space)
     if flat or [n for n in own if n != 1] == [n for n in wanted if n != 1]:
         return array.reshape(len(array), *wanted)
     return None

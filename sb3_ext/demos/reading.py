@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def load_demonstrations(source: Source) -> Demonstrations:
     if hasattr(source, "iterate_episodes"):
         return minari_sets.from_minari(source, Demonstrations.source)
     if isinstance(source, Sequence) and (not len(source) or isinstance(source[0], Episode)):
-        return Demonstrations.from_episodes(source)
+        return Demonstrations.from_episodes(cast(Sequence[Episode], source))
     if isinstance(source, Sequence) and hasattr(source[0], "terminal"):
         return imitation_files.from_imitation(source, Demonstrations.source)
     raise DemonstrationError(f"A {type(source).__name__} is not demonstrations, a path, or episodes.")
@@ -56,7 +56,8 @@ def _read_path(path: Path, source: str) -> Demonstrations:
             raise DemonstrationError(f"{source} does not exist.")
         if not stored.exists():
             raise DemonstrationError(
-                f"{source} does not exist, as a path or as a local Minari data set. To get one: minari download {source}"
+                f"{source} does not exist, as a path or as a local Minari data set. "
+                f"To get one: minari download {source}"
             )
         path = stored
     if path.is_dir():

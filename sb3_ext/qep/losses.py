@@ -1,6 +1,5 @@
 """QEP's mathematics. B is the batch, A the actions, P the population."""
 
-import torch as th
 from torch import Tensor
 
 

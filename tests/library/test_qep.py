@@ -7,8 +7,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_ext import QEP
-from sb3_ext.common.mlp import DirectMlp
 from sb3_ext.common.losses import double_q_target
+from sb3_ext.common.mlp import DirectMlp
 from sb3_ext.qep import losses
 from tests.driver import TINY, same
 from tests.toys import Counter, Match, Shapes

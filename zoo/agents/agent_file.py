@@ -30,6 +30,8 @@ class History:
     curve: list[dict[str, Any]] = field(default_factory=list)
     restarts: list[int] = field(default_factory=list)
     """The steps at which a resume had to restart the open episodes."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """What the learner had before its first step, as fields of a result's ``given``."""
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -38,11 +38,23 @@ class _QuietMonitor(Monitor):
         return self._report or {"r": round(sum(self.rewards), 6), "l": len(self.rewards), "t": seconds}
 
 
+class Latest(gym.ObservationWrapper):
+    """Keeps the task's last observation, for a teacher whose view of the task is not the learner's."""
+
+    latest_observation: Any = None
+
+    def observation(self, observation: Any) -> Any:
+        self.latest_observation = observation
+        return observation
+
+
 class Episodes(gym.Wrapper):
     """Knows the episode as the task defines it: with its own rewards, and going on after a lost Atari life."""
 
-    def __init__(self, env: gym.Env, monitor: _QuietMonitor, has_time_limit: bool) -> None:
+    def __init__(self, env: gym.Env, task: gym.Env, monitor: _QuietMonitor, has_time_limit: bool) -> None:
+        """``task`` is the part of ``env`` that has the user's wrappers, but is not yet fitted to an algorithm."""
         super().__init__(env)
+        self.task = task
         self.monitor = monitor
         self.has_time_limit = has_time_limit
         self.lives: Any = unwrap_wrapper(env, EpisodicLifeEnv)
@@ -69,8 +81,17 @@ class Episodes(gym.Wrapper):
         return observation, reward, terminated, truncated, info
 
 
-def make_env(config: RunConfig, render_mode: str | None = None) -> Episodes:
-    """One environment with its arguments and wrappers. Unasked, none renders: some are ten times slower if they may."""
+Tap = Callable[[gym.Env], gym.Env]
+
+
+def make_env(
+    config: RunConfig, render_mode: str | None = None, raw_tap: Tap | None = None, task_tap: Tap | None = None
+) -> Episodes:
+    """One environment with its arguments and wrappers. Unasked, none renders: some are ten times slower if they may.
+
+    :param raw_tap: a wrapper to put under the user's
+    :param task_tap: one to put over them
+    """
     import_packages(config.gym_packages)
     kwargs: dict[str, Any] = deepcopy(config.env_kwargs) | ({"render_mode": render_mode} if render_mode else {})
     remedy = "Check its env_kwargs." if config.env_kwargs else ""
@@ -86,20 +107,20 @@ def make_env(config: RunConfig, render_mode: str | None = None) -> Episodes:
             raise
     if render_mode and render_mode not in env.metadata.get("render_modes", []):
         raise InputError(f"{config.env} cannot render in the mode {render_mode}. Pass --no-render.")
-    env = monitor = _QuietMonitor(env, **config.monitor_kwargs)
+    env = monitor = _QuietMonitor(raw_tap(env) if raw_tap else env, **config.monitor_kwargs)
     for wrapper in config.env_wrappers:
         env = wrapper.build(env)
     has_time_limit = is_wrapped(env, TimeLimit) or is_atari(config.env)
-    env = adapt(env, config.spec, config.env, own_extractor="features_extractor_class" in config.policy_kwargs)
-    return Episodes(env, monitor, has_time_limit)
+    task = task_tap(env) if task_tap else env
+    return Episodes(adapt(task, config), task, monitor, has_time_limit)
 
 
 def wrap_vec_env(env: VecEnv, config: RunConfig) -> VecEnv:
     """Add the vectorized wrappers, in RL Zoo's order where that works."""
     for wrapper in config.vec_env_wrappers:
         env = wrapper.build(env)
-    # A replay buffer stores what goes into the normalization, so there the frames must already be stacked.
-    replays = issubclass(config.spec.load_class(), OffPolicyAlgorithm)
+    # Replay buffers and demonstrations hold what goes into the normalization, so its frames must already be stacked.
+    replays = config.spec.imitates or issubclass(config.spec.load_class(), OffPolicyAlgorithm)
     for add in (_stack, _normalize) if replays else (_normalize, _stack):
         env = add(env, config)
     return BaseAlgorithm._wrap_env(env)  # puts an image's channels first

@@ -36,11 +36,12 @@ _FOR_ACTING: dict[str, Any] = {
 
 
 def load_agent(
-    path: Path, overrides: Located, device: str | None = "auto", num_threads: int = -1
+    path: Path, overrides: Located, device: str | None = "auto", num_threads: int = -1, any_imitator: bool = False
 ) -> tuple[Agent, str | None]:
     """The agent, configured with ``overrides``, and the environment that it trained on if that is known.
 
     With no ``device``, for an agent that is not going to act, it stays on the CPU and torch's threads are not set.
+    With ``any_imitator``, an agent that learned by imitation need not be of the algorithm that ``overrides`` name.
     """
     with open_zip(path) as archive:
         data = json.loads(archive.read("data"))
@@ -54,6 +55,8 @@ def load_agent(
         if not (wanted or "algo" in settings):
             raise InputError(f"{path} does not say which algorithm it is for. Pass --algo.")
         held = [wanted or find_algorithm(settings["algo"])]
+    if any_imitator and held[0].imitates:
+        wanted = None
     if wanted and wanted not in held:
         raise InputError(f"{path} holds a model of {held[0].name}, not of {wanted.name}. Pass --algo {held[0].name}.")
     spec = wanted or next((spec for spec in held if spec.name == settings.get("algo")), held[0])
@@ -92,6 +95,8 @@ def _is_another_task(settings: Located, overrides: Located) -> bool:
 
 def _identify(data: dict[str, Any]) -> list[AlgoSpec]:
     """The algorithms that could have written this ``data`` entry."""
+    if "sb3_ext" in data:
+        return [spec for spec in all_algorithms() if spec.target.endswith(f":{data['sb3_ext']['algorithm']}")]
     policy = data.get("policy_class", {})
     package = policy.get("__module__", policy.get("name", "")).partition(":")[0].removesuffix(".policies")
     fitting = [

@@ -29,8 +29,11 @@ def prepare_torch(space: spaces.Space, device: str, num_threads: int) -> th.devi
         return th.zeros(1, device=device).cpu().to(device).device
 
 
-def build_model(config: RunConfig, env: VecEnv, device: th.device) -> BaseAlgorithm:
-    """A new model. The name of the policy that it gets is added to the configuration's settings."""
+def build_model(config: RunConfig, env: VecEnv, device: th.device, **supplied: Any) -> BaseAlgorithm:
+    """A new model, with ``supplied`` as further arguments.
+
+    The name of the policy that it gets is added to the configuration's settings.
+    """
     settings, policies = config.settings, config.spec.policies
     kind = observation_kind(env.observation_space)
     name = settings.get("policy")
@@ -47,7 +50,7 @@ def build_model(config: RunConfig, env: VecEnv, device: th.device) -> BaseAlgori
         kwargs["action_noise"] = _NOISES[settings["noise_type"]](zeros, zeros + settings["noise_std"])
     algorithm: Any = config.spec.load_class()
     with blame_input(f"{config.spec.name} cannot be built for {config.env} with these settings"):
-        return algorithm(policy, env, seed=config.seed, device=device, **kwargs)
+        return algorithm(policy, env, seed=config.seed, device=device, **kwargs, **supplied)
 
 
 def copy_weights(source: BaseAlgorithm, model: BaseAlgorithm) -> None:

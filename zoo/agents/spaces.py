@@ -11,6 +11,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
 from sb3_ext.common.compat import first_values
+from zoo.config.run_config import RunConfig
 from zoo.errors import InputError
 from zoo.registry import AlgoSpec, all_algorithms
 
@@ -25,8 +26,9 @@ def observation_kind(space: spaces.Space) -> str:
     return "image" if is_image_space(space) and not _is_small_image(space) else "vector"
 
 
-def adapt(env: gym.Env, spec: AlgoSpec, env_id: str, own_extractor: bool) -> gym.Env:
+def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
     """Wrap ``env`` where SB3 would mishandle it. With an extractor of the user's own, small images stay images."""
+    spec, env_id, own_extractor = config.spec, config.env, "features_extractor_class" in config.policy_kwargs
     _check_actions(env.action_space, spec, env_id)
     if _plain(env.action_space) is not env.action_space:
         env = _PlainActions(env)

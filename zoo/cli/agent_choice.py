@@ -1,4 +1,4 @@
-"""How ``evaluate`` and ``enjoy`` are told which agent to use: by a path, or by RL Zoo's flags."""
+"""How ``evaluate``, ``enjoy`` and ``record`` are told which agent to use: by a path, or by RL Zoo's flags."""
 
 import argparse
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from zoo.cli.parsing import add_task_arguments, task_overrides, user_path, whole
 from zoo.config.sources import parse_pairs
-from zoo.errors import InputError, suggest
+from zoo.errors import InputError
 from zoo.registry import find_algorithm
-from zoo.runs.folder import RunFolder, folder_name, run_numbers
+from zoo.runs.folder import RunFolder, folder_name, model_file, run_numbers
 
 if TYPE_CHECKING:
     from zoo.agents.agent_file import Agent
@@ -33,17 +33,25 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     how("--stochastic", action="store_true", help="sample the actions")
 
 
-def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = None) -> "tuple[Agent, Scorer]":
-    """The chosen agent, and environments that fit it."""
+def load_chosen(args: argparse.Namespace) -> "tuple[Agent, str | None]":
+    """The chosen agent, and the environment that it trained on if that is known."""
     overrides = task_overrides(args)
     if args.max_steps:
         overrides.absorb(parse_pairs([f"eval_max_steps:{args.max_steps}"], "--max-steps"))
     path = _choose(args)
 
-    from zoo.agents.loading import check_spaces, load_agent
+    from zoo.agents.loading import load_agent
+
+    return load_agent(path, overrides, args.device or "auto", args.num_threads or -1)
+
+
+def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = None) -> "tuple[Agent, Scorer]":
+    """The chosen agent, and environments that fit it."""
+    agent, trained_on = load_chosen(args)
+
+    from zoo.agents.loading import check_spaces
     from zoo.scoring.episodes import Scorer
 
-    agent, trained_on = load_agent(path, overrides, args.device or "auto", args.num_threads or -1)
     try:
         scorer = Scorer(agent.config, n_envs, render_mode)
     except InputError as error:
@@ -54,23 +62,6 @@ def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = 
     return agent, scorer
 
 
-def model_file(path: Path) -> Path:
-    """A zip, whose suffix may be left out, or the final model of a run."""
-    if path.is_dir():
-        folder = RunFolder.open(path)
-        if not folder.model.exists():
-            latest = f", or use {folder.checkpoint}" if folder.checkpoint.exists() else ""
-            raise InputError(
-                f"{path} has no final model, as it has not finished. Finish it with train --resume{latest}."
-            )
-        return folder.model
-    for candidate in (path, path.with_name(f"{path.name}.zip")):
-        if candidate.is_file():
-            return candidate
-    siblings = [str(sibling) for sibling in path.parent.glob("*")]
-    raise InputError(f"{path} does not exist.{suggest(str(path), siblings)}")
-
-
 def _choose(args: argparse.Namespace) -> Path:
     path = args.agent or _named_run(args)
     if not (args.load_best or args.load_last_checkpoint or args.load_checkpoint is not None):
@@ -78,7 +69,7 @@ def _choose(args: argparse.Namespace) -> Path:
     folder = RunFolder.open(path)
     if args.load_best:
         if not folder.best_model.exists():
-            raise InputError(f"{path} has no best model, as it made no evaluation. Drop --load-best.")
+            raise InputError(f"{path} has no best model: it made no evaluation, or learned offline. Drop --load-best.")
         return folder.best_model
     if args.load_last_checkpoint and folder.checkpoint.exists():
         return folder.checkpoint

@@ -5,14 +5,20 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from zoo.cli.agent_choice import model_file
 from zoo.cli.parsing import add_task_arguments, seconds, task_overrides, user_path, whole
 from zoo.config.options import EVAL_WIDTH, MAX_EPISODES, Options
 from zoo.config.sources import parse_pairs
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError
-from zoo.runs.folder import RunFolder
+from zoo.runs.folder import RunFolder, model_file
 
+_SETTING_FLAGS = {
+    "n_timesteps": "-n",
+    "seed": "--seed",
+    "demos": "--demos",
+    "expert": "--expert",
+    "n_demos": "--n-demos",
+}
 _FREE_ON_RESUME = ("device", "num_threads", "verbose", "progress", "checkpoint_seconds")
 _TUNING = ("-optimize", "--optimize-hyperparameters", "--n-trials", "--n-jobs", "--sampler", "--pruner", "--storage")
 
@@ -31,7 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-f", "--log-folder", type=user_path, metavar="FOLDER", help="where runs go (default: logs)")
     add("-conf", "--conf-file", type=user_path, metavar="FILE", help="a hyperparameter file, or a run's config.yml")
     add("-params", "--hyperparams", nargs="+", action="extend", metavar="KEY:VALUE", help="override settings")
-    add("-i", "--trained-agent", metavar="RUN_OR_ZIP", help="start from this agent's weights")
+    add("-i", "--trained-agent", metavar="RUN_OR_ZIP", help="start from this agent, which may be an imitator")
+    add("--demos", metavar="FILE", help="demonstrations to imitate: a file, a folder, or a Minari id")
+    add("--expert", metavar="RUN_OR_ZIP", help="an agent to imitate, or the name of an algorithm that trains one")
+    add("--n-demos", type=whole(1), metavar="K", help="episodes to take of --demos, or to record of the expert")
     add("--vec-env", choices=["dummy", "subproc"], help="environments in this process (default), or one in each")
     add(
         "--eval-freq",
@@ -80,23 +89,22 @@ def _overrides(args: argparse.Namespace) -> Located:
     overrides.absorb(task_overrides(args))
     if isinstance(env_kwargs, dict):
         overrides["env_kwargs"] = env_kwargs | overrides["env_kwargs"]
-    for key, flag in (("n_timesteps", "-n"), ("seed", "--seed")):
+    for key, flag in _SETTING_FLAGS.items():
         if getattr(args, key) not in (None, -1):
             overrides.put(key, getattr(args, key), flag)
+    if "" in (args.demos, args.expert):  # as from a variable that is not set; the default expert is not meant
+        raise InputError(
+            f"{'--demos' if args.demos == '' else '--expert'} is empty. Name a file, or leave the flag out."
+        )
     if args.trained_agent:
         overrides.put("trained_agent", str(model_file(user_path(args.trained_agent)).resolve()), "-i")
     return overrides
 
 
 def _inherited(overrides: Located) -> Located | None:
-    from zoo.agents.loading import load_agent
+    from zoo.runs.warm_start import load_start
 
-    if not overrides.get("trained_agent"):
-        return None
-    agent, _ = load_agent(
-        Path(str(overrides["trained_agent"])), overrides.only("algo", "env", "gym_packages"), device=None
-    )
-    return agent.config.settings
+    return load_start(overrides)[0].config.settings if overrides.get("trained_agent") else None
 
 
 def _refuse_changes(args: argparse.Namespace, overrides: Located, options: dict[str, object]) -> None:

@@ -18,6 +18,9 @@ MAX_EPISODES = 100_000
 SELECTION_SEED = FINAL_SEED + MAX_EPISODES
 """The same for the evaluations in mid-training, which choose the best model."""
 
+DEMO_SEED = 1_000_000_000
+"""Demonstrations are recorded from here on."""
+
 RESERVED_SEEDS = range(FINAL_SEED, SELECTION_SEED + MAX_EPISODES)
 
 

@@ -32,10 +32,13 @@ class Request:
 
     def resolve(self) -> RunConfig:
         settings = self._from_file()
+        _drop_replaced_teaching(settings, self.overrides)
         if self.inherited is not None:
-            for key in _STRUCTURE:
+            # Another algorithm's agent gives no weights, only its behaviour in the same task.
+            kept = _STRUCTURE if self.inherited["algo"] == settings["algo"] else ("env_wrapper",)
+            for key in kept:
                 settings.pop(key, None)
-            settings.absorb(self.inherited.only(*_STRUCTURE))
+            settings.absorb(self.inherited.only(*kept))
             if self.inherited["env"] == settings["env"]:
                 override(settings, self.inherited.only("env_kwargs"))
         found = settings.only("env", "gym_packages")  # in full, with the package that the id named
@@ -69,6 +72,16 @@ class Request:
         if packages:
             settings.put("gym_packages", packages, "--gym-packages")
         return settings
+
+
+def _drop_replaced_teaching(settings: Located, overrides: Located) -> None:
+    """The command line's demonstrations or expert take the place of the file's, and its count was for those."""
+    asks = find_algorithm(settings["algo"]).learns_from == "expert"
+    if overrides.get("demos"):
+        for key in ("n_demos",) if asks else ("n_demos", "expert"):
+            settings.pop(key, None)
+    elif overrides.get("expert") and not asks:
+        settings.pop("demos", None)
 
 
 def _as_list(packages: object) -> list[str]:

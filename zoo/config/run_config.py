@@ -15,7 +15,7 @@ from zoo.config.env_ids import find_env
 from zoo.config.sources import as_text
 from zoo.config.yaml_file import Located, dump_yaml
 from zoo.errors import InputError, blame_input, refuse_newer, suggest
-from zoo.registry import AlgoSpec, find_algorithm
+from zoo.registry import AlgoSpec, all_algorithms, find_algorithm
 
 CONFIG_FORMAT = 1
 
@@ -27,6 +27,9 @@ _SETTINGS: dict[str, Any] = {
     "seed": int,
     "gym_packages": list[str],
     "trained_agent": str | None,
+    "demos": str | None,
+    "expert": str | None,
+    "n_demos": int | None,
     "n_timesteps": int,
     "n_envs": int,
     "policy": str,
@@ -44,6 +47,8 @@ _STRUCTURED = (
     "callback",
     "policy_kwargs",
 )
+SUPPLIED = ("demonstrations", "expert", "observation_space", "action_space")
+"""Arguments of an algorithm that the zoo gives it, and no configuration does."""
 _FLAGS = {"verbose": "--verbose", "device": "--device", "tensorboard_log": "--tensorboard-log"}
 _ACTOR_CRITIC_MODULES = ("stable_baselines3.common.", "sb3_contrib.common.")
 _POLICY_GIVEN = ("observation_space", "action_space", "lr_schedule")
@@ -126,7 +131,7 @@ def check(given: Located) -> RunConfig:
             raise InputError(f"{settings.origins[key]}: {key} is not a hyperparameter. Pass {flag}.")
     spec = find_algorithm(str(settings["algo"]))
     own = {key: kind for key, kind in parameters_of(spec.load_class()).items() if not key.startswith("_")}
-    annotations = {key: kind for key, kind in own.items() if key not in _FLAGS} | _SETTINGS
+    annotations = {key: kind for key, kind in own.items() if key not in (*_FLAGS, *SUPPLIED)} | _SETTINGS
 
     simple = settings.copy()
     for key in _STRUCTURED:
@@ -139,6 +144,8 @@ def check(given: Located) -> RunConfig:
     if "env_kwargs" in settings:
         settings["env_kwargs"] = env_kwargs
     _check_combinations(values, settings.origins, spec.name, takes_noise="action_noise" in own)
+
+    _check_teaching(values, settings.origins, spec)
 
     monitor_kwargs, monitor_origin = _mapping(settings, "monitor_kwargs")
     monitor_options = {key: kind for key, kind in parameters_of(Monitor).items() if key.endswith("_keywords")}
@@ -168,6 +175,17 @@ def _check_combinations(values: dict[str, Any], origins: dict[str, str], algo: s
             raise InputError(f"{origins['train_freq']}: train_freq counts {unit!r}, but it must count step or episode.")
         if unit == "episode" and values.get("n_envs", 1) > 1:
             raise InputError(f"{origins['train_freq']}: train_freq can count episodes only if n_envs is 1.")
+
+
+def _check_teaching(values: dict[str, Any], origins: dict[str, str], spec: AlgoSpec) -> None:
+    given = [key for key in ("demos", "expert", "n_demos") if values.get(key)]
+    if given and not spec.imitates:
+        able = ", ".join(other.name for other in all_algorithms() if other.imitates)
+        raise InputError(
+            f"{origins[given[0]]}: {spec.name} learns from reward, so it takes no {given[0]}. These do: {able}."
+        )
+    if {"demos", "expert"} <= {*given} and spec.learns_from != "expert":
+        raise InputError(f"{origins['expert']}: {spec.name} takes demos or an expert to record them, not both.")
 
 
 def _mapping(settings: Located, key: str) -> tuple[dict[str, Any], str]:

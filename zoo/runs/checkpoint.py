@@ -16,8 +16,10 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.common.buffers import cut_open_episodes
 from sb3_ext.common.serialization import decode, encode
+from sb3_ext.demos import Demonstrations
 from zoo.agents.agent_file import Agent, open_zip, read_record
 from zoo.agents.envs import vec_wrappers
+from zoo.agents.views import Teacher
 from zoo.config.run_config import RunConfig
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, refuse_newer
@@ -27,8 +29,9 @@ from zoo.runs.watch import Watch
 CHECKPOINT_FORMAT = 1
 _HEADER, _LEARNER = "zoo/checkpoint.json", "zoo/learner"
 
-# Networks and optimizers are in the model's own entries, and a rollout buffer is empty between rollouts.
-_LEAVE = (th.nn.Module, th.optim.Optimizer, RolloutBuffer, VecEnv, Logger, th.device)
+# Networks and optimizers are in the model's own entries, a rollout buffer is empty between rollouts, and the run keeps
+# what it is taught from in files of their own.
+_LEAVE = (th.nn.Module, th.optim.Optimizer, RolloutBuffer, VecEnv, Logger, th.device, Demonstrations, Teacher)
 _SKIP: dict[type, tuple[str, ...]] = {
     BaseAlgorithm: ("verbose", "tensorboard_log", "start_time", "_num_timesteps_at_start", "policy_kwargs"),
     BaseCallback: ("locals", "globals"),
@@ -49,7 +52,8 @@ def write_checkpoint(path: Path, agent: Agent, extras: dict[str, Any], generator
     with agent.writing(path) as archive:
         header = {"format": CHECKPOINT_FORMAT, "steps": int(model.num_timesteps), "generators": encode(generators)}
         archive.writestr(_HEADER, json.dumps(header))
-        capture(_roots(model, extras), _LEAVE, _SKIP).write(archive, _LEARNER)
+        skip = _SKIP | {type(model): getattr(model, "derived_attributes", ())}
+        capture(_roots(model, extras), _LEAVE, skip).write(archive, _LEARNER)
         for rank, snapshot in enumerate(model.env.env_method("capture_state")):
             snapshot.write(archive, f"zoo/env {rank}")
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from zoo.errors import InputError
+from zoo.errors import InputError, suggest
+from zoo.scoring.result import RESULT_FILE
 
 _STEPS_ZIP = re.compile(r"rl_model_(\d+)_steps\.zip")
 
@@ -111,12 +112,20 @@ class RunFolder:
         return self.path / "checkpoint.zip"
 
     @property
+    def demonstrations(self) -> Path:
+        return self.path / self.name / "demonstrations.npz"
+
+    @property
+    def expert(self) -> Path:
+        return self.path / self.name / "expert.zip"
+
+    @property
     def replay_buffer(self) -> Path:
         return self.path / "replay_buffer.pkl"
 
     @property
     def result(self) -> Path:
-        return self.path / "result.json"
+        return self.path / RESULT_FILE
 
     @property
     def failure(self) -> Path:
@@ -128,3 +137,20 @@ class RunFolder:
     def saved_steps(self) -> list[int]:
         """Those for which ``model_at`` exists."""
         return sorted(int(match[1]) for path in self.path.iterdir() if (match := _STEPS_ZIP.fullmatch(path.name)))
+
+
+def model_file(path: Path) -> Path:
+    """A zip, whose suffix may be left out, or the final model of a run."""
+    if path.is_dir():
+        folder = RunFolder.open(path)
+        if not folder.model.exists():
+            latest = f", or use {folder.checkpoint}" if folder.checkpoint.exists() else ""
+            raise InputError(
+                f"{path} has no final model, as it has not finished. Finish it with train --resume{latest}."
+            )
+        return folder.model
+    for candidate in (path, path.with_name(f"{path.name}.zip")):
+        if candidate.is_file():
+            return candidate
+    siblings = [str(sibling) for sibling in path.parent.glob("*")]
+    raise InputError(f"{path} does not exist.{suggest(str(path), siblings)}")

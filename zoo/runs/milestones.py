@@ -61,8 +61,9 @@ class Milestones(BaseCallback):
             timesteps = [point["steps"] for point in run.history.curve]
             np.savez(file, timesteps=timesteps, results=ledger.returns, ep_lengths=ledger.lengths)
         if scores.mean >= ledger.best:  # of equals, the later has learned more
-            agent.save(run.folder.best_model)
             ledger.best = scores.mean
+            if not run.config.spec.offline:  # a model that was chosen by its return has not learned offline
+                agent.save(run.folder.best_model)
         self.logger.record("eval/mean_reward", scores.mean)
         self.logger.record("eval/mean_ep_length", float(np.mean(scores.lengths)))
         self.logger.dump(steps)

@@ -21,14 +21,16 @@ from zoo.scoring.episodes import Scorer, Scores
 
 @dataclass
 class Run:
+    """It gets its ``folder`` and ``stop`` once all else has been built."""
+
     config: RunConfig
     options: Options
-    folder: RunFolder
     model: BaseAlgorithm
     watch: Watch
     scorer: Scorer
-    stop: StopRequest
-    history: History = field(default_factory=lambda: History(train_seconds=0.0))
+    history: History
+    folder: RunFolder = field(init=False)
+    stop: StopRequest = field(init=False)
     _clock: float | None = None
 
     def say(self, message: str) -> None:

@@ -6,14 +6,15 @@ import shlex
 import subprocess
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext.common.files import atomic_write, remove_partial_files, write_text
@@ -27,14 +28,15 @@ from zoo.config.yaml_file import Located, dump_yaml, read_yaml
 from zoo.errors import InputError, RunError, Stopped, ZooError, blame_input, describe
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.display import ProgressBar, make_logger
+from zoo.runs.distillation import HoldActor
 from zoo.runs.folder import RunFolder
 from zoo.runs.keeper import Keeper
 from zoo.runs.milestones import Milestones
 from zoo.runs.run import Run
 from zoo.runs.signals import StopRequest
+from zoo.runs.teaching import Teaching
 from zoo.runs.training_env import make_training_env
 from zoo.runs.warm_start import warm_start
-from zoo.runs.watch import Watch
 from zoo.scoring.episodes import Scorer, Scores
 from zoo.scoring.provenance import git_state, make_result
 from zoo.scoring.result import Result, read_result
@@ -46,18 +48,20 @@ def start(config: RunConfig, options: Options, logs: Path, command: str = "sb3-z
     :param command: how the user starts training, for the message that tells how to resume
     """
     with ExitStack() as stack:
-        model, watch, scorer, callbacks = _build(config, options, stack)
-        warm_start(config, model)
+        run, teaching, callbacks = _build(config, options, stack)
+        warm_start(run)
         if options.tensorboard_log:
             with blame_input(f"--tensorboard-log {options.tensorboard_log} cannot be made"):
                 Path(options.tensorboard_log).mkdir(parents=True, exist_ok=True)
-        stop = stack.enter_context(StopRequest())
-        folder = RunFolder.create(logs, config.spec.name, config.env)
+        run.stop = stack.enter_context(StopRequest())
+        run.folder = folder = RunFolder.create(logs, config.spec.name, config.env)
         stack.enter_context(folder.locked())
         write_text(folder.arguments, dump_yaml(options.to_dict()))
         write_text(folder.config, config.to_yaml())
-        run = Run(config, options, folder, model, watch, scorer, stop)
+        teaching.keep(folder)
         run.say(f"Training {config.spec.name} on {config.env} with seed {config.seed} in {folder.path}")
+        if teaching.demos is not None:
+            run.say(f"Demonstrations: {teaching.demos.summary()}")
         return folder, _train(run, callbacks, None, command)
 
 
@@ -73,32 +77,50 @@ def resume(folder: RunFolder, changes: dict[str, Any], command: str = "sb3-zoo t
             return read_result(folder.result)
         config, options = check(settings), replace(read_options(folder.arguments), **changes)
         checkpoint = Checkpoint.read(folder.checkpoint, config) if folder.checkpoint.exists() else None
-        model, watch, scorer, callbacks = _build(config, options, stack)
+        run, _, callbacks = _build(config, options, stack, folder)
         if checkpoint is None:
             print(f"{folder.path} has no checkpoint, so it starts again from step 0.", file=sys.stderr)
-            warm_start(config, model)
+            warm_start(run)
         remove_partial_files(folder.path)
         folder.failure.unlink(missing_ok=True)
-        run = Run(config, options, folder, model, watch, scorer, stack.enter_context(StopRequest()))
+        run.folder, run.stop = folder, stack.enter_context(StopRequest())
         return _train(run, callbacks, checkpoint, command)
 
 
+def _train_expert(options: Options, config: RunConfig, logs: Path) -> Path:
+    """The model of the one run under ``logs``, which is started or resumed if need be."""
+    found = next(filter(None, map(RunFolder.find, sorted(logs.glob("*/*")))), None)
+    if found and found.result.exists():
+        return found.model
+    print(f"The expert, {config.spec.name}, is trained first. Later runs will find it in {logs}.", file=sys.stderr)
+    if found:
+        folder, result = found, resume(found, {})
+    else:
+        shared = {name: getattr(options, name) for name in ("device", "num_threads", "verbose", "progress")}
+        folder, result = start(config, Options(**shared), logs)
+    print(f"The expert is {result.summary()}", file=sys.stderr)
+    return folder.model
+
+
 def _build(
-    config: RunConfig, options: Options, stack: ExitStack
-) -> tuple[BaseAlgorithm, Watch, Scorer, list[BaseCallback]]:
+    config: RunConfig, options: Options, stack: ExitStack, resumed: RunFolder | None = None
+) -> tuple[Run, Teaching, list[BaseCallback]]:
     git_state()  # read now, as the checkout may change while the run lasts
     scorer = Scorer(config, options.n_eval_envs)
     stack.callback(scorer.close)
+    device = prepare_torch(scorer.env.observation_space, options.device, options.num_threads)
+    teaching = Teaching.gather(config, scorer.stage.task, partial(_train_expert, options), resumed)
     env, watch = make_training_env(config, options.vec_env == "subproc")
     stack.callback(_quietly, env.close)
-    model = build_model(config, env, prepare_torch(env.observation_space, options.device, options.num_threads))
+    model = build_model(config, env, device, **teaching.arguments(config, env))
     # One step, away from the training environments, finds the wrong arguments that constructors let through.
     rehearsal = scorer.play(
         Agent(model, config, read_statistics(normalizers(env)), History()), Scores(0, True, None), 1
     )
     with blame_input(f"{config.spec.name} cannot take a step in {config.env} with these settings"), closing(rehearsal):
         list(islice(rehearsal, 2))
-    return model, watch, scorer, [callback.build() for callback in config.callbacks]
+    run = Run(config, options, model, watch, scorer, History(train_seconds=0.0, given=teaching.given()))
+    return run, teaching, [callback.build() for callback in config.callbacks]
 
 
 def _train(run: Run, callbacks: list[BaseCallback], checkpoint: Checkpoint | None, command: str) -> Result:
@@ -110,11 +132,12 @@ def _train(run: Run, callbacks: list[BaseCallback], checkpoint: Checkpoint | Non
         [ProgressBar(run.config.budget)] if options.progress or (options.verbose == 1 and sys.stderr.isatty()) else []
     )
     log_interval: dict[str, Any] = {"log_interval": options.log_interval} if options.log_interval > 0 else {}
-    with _explaining_the_end(run, keeper, command), ExitStack() as stack:
+    with _explaining_the_end(run, keeper, command), warnings.catch_warnings(), ExitStack() as stack:
+        warnings.showwarning = lambda message, *_, **__: run.warn(f"Warning: {message}")
         run.model.set_logger(make_logger(run, checkpoint.steps if checkpoint else None))
         for close in (run.model.logger.close, *(bar.close for bar in bars)):
             stack.callback(_quietly, close)
-        run.model.learn(run.config.budget, [*callbacks, milestones, *bars, keeper], **log_interval)
+        run.model.learn(run.config.budget, [HoldActor(run), *callbacks, milestones, *bars, keeper], **log_interval)
         run.model.logger.dump(run.model.num_timesteps)
         return _finish(run, keeper)
 
@@ -139,7 +162,8 @@ def _finish(run: Run, keeper: Keeper) -> Result:
     run.stop.settle()
     result = make_result(agent, scores)
     write_text(folder.result, result.to_json())
-    folder.checkpoint.unlink(missing_ok=True)
+    for only_for_resuming in (folder.checkpoint, folder.demonstrations, folder.expert):
+        only_for_resuming.unlink(missing_ok=True)
     return result
 
 

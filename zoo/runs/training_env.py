@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 
-from zoo.agents.envs import make_env, wrap_vec_env
+from zoo.agents.envs import Latest, make_env, wrap_vec_env
 from zoo.agents.randomness import global_states, set_global_states
 from zoo.config.run_config import RunConfig
 from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
@@ -24,6 +24,11 @@ class Resumable(gym.Wrapper):
     def __init__(self, env: gym.Env, own_process: bool) -> None:
         super().__init__(env)
         self.own_process = own_process
+
+    @property
+    def latest_observation(self) -> Any:
+        """``Latest``'s. Older Gymnasium warns if a wrapper is asked for an attribute of one below it."""
+        return self.env.get_wrapper_attr("latest_observation")
 
     def capture_state(self) -> Snapshot:
         snapshot = capture({"env": self.env, "generators": self.own_process and global_states()}, leave=(EnvSpec,))
@@ -48,7 +53,8 @@ def _make(config: RunConfig, rank: int, own_process: bool) -> gym.Env:
         for signum in (signal.SIGINT, signal.SIGTERM):
             signal.signal(signum, signal.SIG_IGN)
         set_random_seed((config.seed + rank) % 2**32)
-    env = make_env(config)
+    may_be_taught = config.spec.learns_from == "expert" or config.settings.get("trained_agent")
+    env = make_env(config, task_tap=Latest if may_be_taught else None)
     env.action_space.seed(config.seed + rank)
     return Resumable(env, own_process)
 

@@ -6,19 +6,53 @@ from pathlib import Path
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
+from zoo.agents.agent_file import Agent
 from zoo.agents.loading import check_spaces, load_agent
 from zoo.agents.models import copy_weights
 from zoo.agents.normalization import apply_statistics
+from zoo.agents.views import Teacher
 from zoo.config.run_config import RunConfig
-from zoo.errors import InputError, blame_input
+from zoo.config.yaml_file import Located
+from zoo.errors import InputError, blame_input, blame_run
+from zoo.runs.distillation import can_be_taught, distil
+from zoo.runs.experts import check_wrappers
+from zoo.runs.run import Run
 
 
-def warm_start(config: RunConfig, model: BaseAlgorithm) -> None:
-    """If the configuration has a ``trained_agent``, take its weights, statistics and any saved replay buffer."""
+def load_start(settings: Located) -> tuple[Agent, str | None]:
+    """The settings' ``trained_agent``, and the environment that it trained on if that is known."""
+    task = settings.only("algo", "env", "gym_packages")
+    return load_agent(Path(str(settings["trained_agent"])), task, device=None, any_imitator=True)
+
+
+def warm_start(run: Run) -> None:
+    """Start from the configuration's ``trained_agent``, if it has one."""
+    config, model = run.config, run.model
     if not config.settings.get("trained_agent"):
         return
+    agent, trained_on = load_start(config.settings)
+    model.set_random_seed(config.seed)  # loading the agent seeded the generators with its seed
+    if agent.config.spec == config.spec:
+        _take_over(agent, trained_on, config, model)
+        return
+    if config.spec.offline or config.spec.learns_from == "expert" or not can_be_taught(model):
+        raise InputError(
+            f"{config.spec.name} cannot start from an agent of {agent.config.spec.name}. "
+            f"Pass --algo {agent.config.spec.name}, or fine-tune with an algorithm like ppo or sac."
+        )
+    assert model.env is not None
+    check_wrappers(agent, config)
+    teacher = Teacher(agent, trained_on, run.scorer.stage.task, model.env)
+    run.set_clock(running=True)
+    with blame_run(f"{config.spec.name} cannot learn from the agent of {agent.config.spec.name}"):
+        run.history.given["environment_steps"] = distil(teacher, model, config.budget)
+    run.set_clock(running=False)
+    run.watch.steps = 0
+
+
+def _take_over(agent: Agent, trained_on: str | None, config: RunConfig, model: BaseAlgorithm) -> None:
+    """Take the agent's weights, statistics and any saved replay buffer."""
     path = Path(config.settings["trained_agent"])
-    agent, trained_on = load_agent(path, config.settings.only("algo", "env", "gym_packages"), device=None)
     assert model.env is not None
     check_spaces(agent.model, trained_on, model.env, config.env)
     with blame_input(f"The agent in {path} does not fit this run", "Keep its policy_kwargs and normalize."):
@@ -36,7 +70,6 @@ def warm_start(config: RunConfig, model: BaseAlgorithm) -> None:
                     "Use the settings that made it, or move it away to start with an empty buffer."
                 )
         print(f"The replay buffer starts as {replay}.", file=sys.stderr)
-    model.set_random_seed(config.seed)  # loading the agent seeded the generators with its seed
 
 
 def _build_of(buffer: object) -> dict[str, object]:

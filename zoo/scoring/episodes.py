@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from zoo.agents.agent_file import Agent
-from zoo.agents.envs import make_env, wrap_vec_env
+from zoo.agents.envs import Tap, make_env, wrap_vec_env
 from zoo.agents.normalization import apply_statistics
 from zoo.agents.randomness import own_stream
 from zoo.config.options import EVAL_WIDTH
@@ -39,12 +39,16 @@ class Scorer:
     """Plays episodes in environments made as for training, and sums the environment's own rewards.
 
     :param n_envs: episodes played at once, which changes the speed but not the scores
+    :param taps: as ``make_env`` takes them
     """
 
-    def __init__(self, config: RunConfig, n_envs: int = EVAL_WIDTH, render_mode: str | None = None) -> None:
+    def __init__(
+        self, config: RunConfig, n_envs: int = EVAL_WIDTH, render_mode: str | None = None, **taps: Tap
+    ) -> None:
         self.config = config
         self.n_envs = n_envs
-        self.stage = Stage(partial(make_env, config, render_mode), EVAL_WIDTH, config.settings.get("eval_max_steps"))
+        make = partial(make_env, config, render_mode, **taps)
+        self.stage = Stage(make, EVAL_WIDTH, config.settings.get("eval_max_steps"))
         self.env = wrap_vec_env(self.stage, config)
 
     def score(self, agent: Agent, episodes: int, seed: int, deterministic: bool = True) -> Scores:

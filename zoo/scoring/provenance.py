@@ -10,12 +10,12 @@ from typing import Any
 
 import sb3_ext
 from zoo.agents.agent_file import Agent
-from zoo.config.run_config import RunConfig
+from zoo.config.run_config import SUPPLIED, RunConfig
 from zoo.scoring.episodes import Scores
 from zoo.scoring.result import CurvePoint, Evaluation, Given, Result
 
 _PACKAGES = ("stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
-_NOT_HYPERPARAMETERS = ("seed", "verbose", "device", "tensorboard_log", "_init_setup_model")
+_NOT_HYPERPARAMETERS = ("seed", "verbose", "device", "tensorboard_log", "_init_setup_model", *SUPPLIED)
 
 
 def make_result(agent: Agent, scores: Scores) -> Result:
@@ -40,7 +40,7 @@ def make_result(agent: Agent, scores: Scores) -> Result:
             lengths=scores.lengths,
         ),
         curve=[CurvePoint(**point) for point in agent.history.curve],
-        given=Given(environment_steps=steps, trained_agent=bool(config.settings.get("trained_agent"))),
+        given=_given(agent, steps),
         restarts=agent.history.restarts,
         config=_resolved(config),
         versions={"python": platform.python_version(), "sb3-ext": sb3_ext.__version__}
@@ -48,6 +48,14 @@ def make_result(agent: Agent, scores: Scores) -> Result:
         git_commit=commit,
         git_dirty=dirty,
     )
+
+
+def _given(agent: Agent, steps: int) -> Given:
+    spec = agent.config.spec
+    given = Given(**agent.history.given, trained_agent=bool(agent.config.settings.get("trained_agent")))
+    given.environment_steps += 0 if spec.offline else steps
+    given.expert_labels += steps if spec.learns_from == "expert" else 0
+    return given
 
 
 def _resolved(config: RunConfig) -> dict[str, Any]:

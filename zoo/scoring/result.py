@@ -31,10 +31,12 @@ class Evaluation(BaseModel):
 
 
 class Given(BaseModel):
-    """What the learner had to learn from."""
+    """What the learner had to learn from. A label is an action that an expert showed, or was asked for."""
 
     environment_steps: int = 0
     demonstrations: int = 0
+    demonstrations_return: FiniteFloat | None = None
+    demonstrations_fingerprint: str | None = None
     expert_labels: int = 0
     trained_agent: bool = False
 

@@ -33,6 +33,7 @@ class Stage(VecEnv):
         self.lengths = np.zeros(width, dtype=int)
         self.capped = np.zeros(width, dtype=bool)
         first = self._pool[0]
+        self.task = first.task
         self.cap = cap or (None if first.has_time_limit else DEFAULT_CAP)
         super().__init__(width, first.observation_space, first.action_space)
 

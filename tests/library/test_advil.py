@@ -1,0 +1,125 @@
+"""AdVIL: its mathematics, its fast path, and that it learns."""
+
+import zipfile
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from sb3_ext import AdVIL
+from sb3_ext.advil import losses
+from sb3_ext.advil.game import Batch, DirectGame, Game, Rules
+from sb3_ext.advil.policies import AdVILPolicy
+from sb3_ext.demos import DemonstrationError, Episode
+from tests.toys import Match, accuracy, scripted
+
+STATES = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+SPACES = {"observation_space": spaces.Box(-1, 1, (2,)), "action_space": spaces.Box(10, 20, (1,))}
+LINEAR = [Episode(STATES, 15 + 4 * STATES[:, 0])]
+
+
+def error(model):
+    return np.abs(model.predict(STATES)[0][:, 0] - LINEAR[0].actions).mean()
+
+
+def test_the_losses_by_hand():
+    # WᵀW is [[10, 14], [14, 20]].
+    assert losses.orthogonality([th.tensor([[1.0, 2], [3, 4]]), th.eye(3)]) == 2 * 14**2
+    slopes = th.tensor([[3.0, 4], [0, 0.5]])
+    assert losses.gradient_penalty(slopes, 1, one_sided=False) == (16 + 0.25) / 2
+    assert losses.gradient_penalty(slopes, 1, one_sided=True) == 16 / 2
+    costs = th.tensor([1.0, 3])
+    assert losses.policy_loss(costs, th.tensor([[1.0], [0]]), th.tensor([[-1.0], [0]]), 0.25) == 2 + 0.25 * 4 / 2
+    assert losses.moment_gap(costs, th.tensor([0.0, 1])) == 1.5
+
+
+@given(
+    st.booleans(),
+    st.lists(st.integers(2, 6), max_size=3),
+    st.builds(Rules, *[st.sampled_from([0.0, 0.4, 3.0])] * 4, st.booleans(), st.booleans()),
+    st.integers(0, 99),
+)
+def test_the_written_out_gradients_are_autograds(discrete, net_arch, rules, seed):
+    th.manual_seed(seed)
+    actions = spaces.Discrete(3) if discrete else spaces.Box(-1, 1, (3,))
+    policy = AdVILPolicy(spaces.Box(-1, 1, (4,)), actions, lambda _: 0.1, net_arch).double()
+    for parameter in policy.parameters():
+        nn.init.normal_(parameter)
+    states, expert, mix = th.randn(7, 4).double(), th.rand(7, 3).double(), th.rand(7, 1).double()
+    results = []
+    for game in (Game(policy), DirectGame(policy)):
+        outcome = game.backward(Batch(states, states, expert, mix), rules)
+        results.append([*outcome, *(p.grad.clone() for p in policy.parameters())])
+    th.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("activation_fn", [nn.ReLU, nn.Tanh], ids=["written out", "autograd"])
+def test_the_critic_alone_leads_the_policy_to_the_expert(activation_fn):
+    kwargs = {"bc_coef": 0, "policy_kwargs": {"activation_fn": activation_fn}}
+    model = AdVIL("MlpPolicy", None, LINEAR, seed=0, **kwargs, **SPACES)
+    assert error(model) > 1.5
+    assert error(model.learn(600)) < 0.4
+
+
+def test_it_learns_with_the_papers_rules():
+    rules = {"bc_coef": 0.2, "orthogonal_coef": 1e-4, "one_sided_penalty": False, "clip_actions": False}
+    assert error(AdVIL("MlpPolicy", None, LINEAR, seed=0, max_grad_norm=40, **rules, **SPACES).learn(600)) < 0.4
+
+
+@pytest.mark.parametrize(
+    ("observations", "policy"),
+    [("box", "MlpPolicy"), ("dict", "MultiInputPolicy"), ("image", "CnnPolicy")],
+)
+def test_it_learns_to_name_a_cue_from_one_step_episodes(observations, policy):
+    env = Match(observations, start=4)
+    demos = scripted(env, lambda _: env.cue + 4, episodes=20)
+    model = AdVIL(policy, None, demos, learning_rate=1e-3, critic_learning_rate=1e-3, batch_size=16, seed=0)
+    assert accuracy(model.learn(60), env) == 1
+
+
+def test_it_never_touches_the_environment():
+    env = gym.Env()  # whose reset and step fail
+    vars(env).update(SPACES, reset=None)
+    assert error(AdVIL("MlpPolicy", env, LINEAR, seed=0).learn(200)) < 0.4
+
+
+def test_the_policy_keeps_the_statistics_and_a_constant_column_does_no_harm(tmp_path):
+    states = STATES * [1000, 0] + 5000
+    wide = SPACES | {"observation_space": spaces.Box(-np.inf, np.inf, (2,))}
+    AdVIL("MlpPolicy", None, [Episode(states, LINEAR[0].actions)], seed=0, **wide).learn(200).save(tmp_path / "m.zip")
+    actions = AdVIL.load(tmp_path / "m.zip").predict(states + np.array([0, 1e-3]))[0]
+    assert np.abs(actions[:, 0] - LINEAR[0].actions).mean() < 0.4
+    assert b":serialized:" not in zipfile.ZipFile(tmp_path / "m.zip").read("data")
+
+
+class LinearCritic(nn.Module):
+    def __init__(self, n_features, n_actions, net_arch, activation_fn):
+        super().__init__()
+        self.form = nn.Bilinear(n_features, n_actions, 1)
+
+    def forward(self, features, actions):
+        return self.form(features, actions).squeeze(1)
+
+
+def test_the_critic_can_be_replaced(tmp_path):
+    model = AdVIL("MlpPolicy", None, LINEAR, policy_kwargs={"critic_class": LinearCritic}, seed=0, **SPACES)
+    model.learn(200).save(tmp_path / "m.zip")
+    loaded = AdVIL.load(tmp_path / "m.zip")
+    assert isinstance(loaded.policy.critic, LinearCritic)
+    assert error(loaded) < 0.4
+
+
+def test_what_is_missing_or_wrong_is_named():
+    with pytest.raises(ValueError, match="does not know the spaces"):
+        AdVIL("MlpPolicy", None, LINEAR)
+    with pytest.raises(ValueError, match="no demonstrations"):
+        AdVIL("MlpPolicy", "Pendulum-v1").learn(1)
+    with pytest.raises(DemonstrationError, match="episode 0, step 0"):
+        AdVIL("MlpPolicy", "Pendulum-v1", LINEAR)
+    with pytest.raises(ValueError, match="bc_coef"):
+        AdVIL("MlpPolicy", None, LINEAR, bc_coef=-1, **SPACES)

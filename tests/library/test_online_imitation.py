@@ -1,0 +1,104 @@
+"""AdRIL, and the adapters of imitation's learners."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from gymnasium.wrappers import TransformReward
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+from torch.distributions import Normal, TanhTransform, TransformedDistribution
+
+from sb3_ext import AdRIL
+from sb3_ext.advil import losses
+from sb3_ext.baselines import AIRL, BC, GAIL, SQIL, DAgger
+from tests.driver import TINY, same
+from tests.toys import Match, Shapes, accuracy, scripted
+
+
+def test_adrils_rewards_by_hand():
+    expert, learner = losses.adril_rewards(th.tensor([False, True]), expert_episodes=4, learner_episodes=8)
+    assert (expert, learner.tolist()) == (0.25, [-0.125, 0])
+
+
+def test_the_squashed_density_is_torchs():
+    mean, log_std, noise = th.randn(3, 5, 2).double() / 2
+    actions, log_density = losses.squashed_sample(mean, log_std, noise)
+    twin = TransformedDistribution(Normal(mean, log_std.exp()), TanhTransform())
+    th.testing.assert_close(log_density[:, 0], twin.log_prob(actions).sum(dim=1))
+
+
+@pytest.mark.parametrize(("absorbing", "last_step"), [(False, 1), (True, 2)])
+def test_adrils_batches_are_relabelled_by_round(absorbing, last_step):
+    # Episodes have 5 steps. After 27, the rounds of 10 have closed twice.
+    demos = scripted(Shapes(length=5), episodes=4)
+    settings = {"round_steps": 10, "learning_starts": 99, "train_freq": 1, "n_steps": 1, "gamma": 0.5}
+    model = AdRIL("MlpPolicy", Shapes(length=5), demos, absorbing=absorbing, seed=0, **settings).learn(27)
+    batch = model._replay.sample(model.replay_buffer, 2000, model._round_size, model._learner_episodes, model._rng)
+    seen = np.concatenate([demos.observations, model.replay_buffer.observations[:27, 0]])
+    rows = np.abs(batch.observations.numpy()[:, None] - seen).sum(axis=2).argmin(axis=1)
+    assert (rows < 20).tolist() == [True] * 1000 + [False] * 1000
+    worth = np.select([rows < 20, rows < 40], [1 / 4, -1 / 5], 0)
+    np.testing.assert_allclose(batch.rewards[:, 0], worth * np.where(rows % 5 == 4, last_step, 1), rtol=1e-6)
+    assert batch.discounts[:, 0].tolist() == np.where(rows % 5 == 4, 0, 0.5).tolist()
+
+
+@pytest.mark.parametrize("actions", ["Box", "Discrete"])
+@pytest.mark.parametrize("cls", [AdRIL, GAIL, AIRL, SQIL])
+def test_the_environments_reward_changes_nothing(cls, actions):
+    def train(change):
+        env = VecNormalize(make_vec_env(lambda: TransformReward(Shapes(actions=actions), change)))
+        model = cls("MlpPolicy", env, scripted(Shapes(actions=actions)), seed=0, **TINY[cls.__name__.lower()])
+        return model.learn(96).policy.state_dict()
+
+    assert same(train(lambda reward: reward), train(lambda reward: 7 - 100 * reward))
+
+
+_OFF_POLICY = {"learning_starts": 50, "batch_size": 32, "train_freq": 1, "gradient_steps": 1, "gamma": 0.5}
+_ADVERSARIAL = {"n_steps": 64, "batch_size": 64, "demo_batch_size": 32, "disc_learning_rate": 0.01}
+
+
+@pytest.mark.parametrize(
+    ("cls", "steps", "kwargs"),
+    [
+        (AdRIL, 200, _OFF_POLICY | {"round_steps": 50}),
+        (SQIL, 300, _OFF_POLICY),
+        (BC, 60, {}),
+        (GAIL, 768, _ADVERSARIAL),
+        (AIRL, 768, _ADVERSARIAL),
+    ],
+)
+def test_it_learns_what_the_expert_does_and_not_what_pays(cls, steps, kwargs):
+    env = Match()
+    demos = scripted(env, lambda _: (env.cue + 1) % 3, episodes=30)
+    assert accuracy(cls("MlpPolicy", Match(), demos, seed=0, **kwargs).learn(steps), env, shift=1) == 1
+
+
+def test_dagger_learns_by_asking_once_a_step():
+    asked = []
+
+    def expert(observations, state, starts):
+        asked.extend(observations)
+        return (observations.argmax(axis=1) + 1) % 3, None
+
+    model = DAgger("MlpPolicy", Match(), expert, round_steps=20, gradient_steps=40, seed=0).learn(30)
+    assert (accuracy(model, Match(), shift=1), len(asked)) == (1, 30)
+
+
+@pytest.mark.parametrize("cls", [AdRIL, SQIL])
+def test_continuous_actions_are_learned_on_the_environments_scale(cls):
+    def make():
+        return gym.wrappers.RescaleAction(Shapes(actions="Box", length=1), np.float32(10), np.float32(20))
+
+    demos = scripted(make(), lambda _: np.array([12, 17], np.float32), episodes=100)
+    settings = _OFF_POLICY | {"learning_rate": 3e-3, "ent_coef": 1e-4, "policy_kwargs": {"net_arch": [32]}}
+    model = cls("MlpPolicy", make(), demos, seed=0, **settings).learn(500)
+    assert np.abs(model.predict(demos.observations, deterministic=True)[0] - [12, 17]).mean() < 1
+
+
+@pytest.mark.parametrize("cls", [GAIL, AIRL])
+def test_episodes_of_unequal_length_get_one_warning(cls):
+    model = cls("MlpPolicy", Shapes(length=5), scripted(Shapes(length=7)), seed=0, **TINY["gail"])
+    with pytest.warns(UserWarning, match="Episodes differ in length") as caught:
+        model.learn(64)
+    assert sum("differ in length (5 to 7 steps)" in str(warning.message) for warning in caught) == 1
