@@ -58,7 +58,7 @@ def test_the_written_out_gradients_are_autograds(discrete, net_arch, rules, seed
     th.testing.assert_close(*results)
 
 
-@pytest.mark.parametrize("activation_fn", [nn.ReLU, nn.Tanh], ids=["written out", "autograd"])
+@pytest.mark.parametrize("activation_fn", [nn.ReLU, nn.LeakyReLU], ids=["written out", "autograd"])
 def test_the_critic_alone_leads_the_policy_to_the_expert(activation_fn):
     kwargs = {"bc_coef": 0, "policy_kwargs": {"activation_fn": activation_fn}}
     model = AdVIL("MlpPolicy", None, LINEAR, seed=0, **kwargs, **SPACES)

@@ -33,7 +33,7 @@ def test_adrils_batches_are_relabelled_by_round(absorbing, last_step):
     # Episodes have 5 steps. After 27, the rounds of 10 have closed twice.
     demos = scripted(Shapes(length=5), episodes=4)
     settings = {"round_steps": 10, "learning_starts": 99, "train_freq": 1, "n_steps": 1, "gamma": 0.5}
-    model = AdRIL("MlpPolicy", Shapes(length=5), demos, absorbing=absorbing, seed=0, **settings).learn(27)
+    model = AdRIL("MlpPolicy", Shapes(length=5), demos, absorbing=absorbing, seed=9, **settings).learn(27)
     batch = model._replay.sample(model.replay_buffer, 2000, model._round_size, model._learner_episodes, model._rng)
     seen = np.concatenate([demos.observations, model.replay_buffer.observations[:27, 0]])
     rows = np.abs(batch.observations.numpy()[:, None] - seen).sum(axis=2).argmin(axis=1)

@@ -18,7 +18,7 @@ LEADERBOARD_FORMAT = 1
 _Runs = dict[Path, Result]
 _NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages")
 # These may change the task or give a head start, so a row never hides them.
-_ALWAYS_SHOWN = ("env_wrapper", "vec_env_wrapper", "eval_max_steps", "trained_agent")
+_ALWAYS_SHOWN = ("env_wrapper", "vec_env_wrapper", "eval_max_steps", "trained_agent", "demos", "expert", "n_demos")
 
 
 class Row(BaseModel):
@@ -31,6 +31,7 @@ class Row(BaseModel):
     seeds: list[int | None]
     seed_means: list[float]
     steps: float
+    budget_unit: str  # what the steps count
     train_seconds: float | None
     capped_episodes: int
     runs: list[str]
@@ -68,6 +69,7 @@ def _first(runs: _Runs) -> Result:
 def _settings(result: Result) -> dict[str, Any]:
     """What runs must share to be averaged."""
     settings = result.config | {"trained_agent": result.given.trained_agent or None, "episodes": len(result.scores)}
+    settings["n_demos"] = result.given.demonstrations or None  # all of a file's, if no number was asked for
     return {key: _canonical(value) for key, value in settings.items() if key not in _NOT_OF_A_ROW and value is not None}
 
 
@@ -107,6 +109,7 @@ def _row(runs: _Runs, variant: dict[str, Any]) -> Row:
         seeds=[_first(repeats).seed for repeats in by_seed],
         seed_means=means,
         steps=fmean(result.steps for result in runs.values()),
+        budget_unit=_first(runs).budget_unit,
         train_seconds=fmean(seconds) if seconds else None,
         capped_episodes=sum(result.evaluation.capped for result in runs.values() if result.evaluation),
         runs=[str(path) for path in runs],

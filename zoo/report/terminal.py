@@ -39,7 +39,7 @@ def _cells(row: Row) -> list[str]:
         "" if row.std is None else _number(row.std, row.mean),
         "" if row.std is None else _number(min(row.seed_means), row.mean),
         str(len(row.seeds)),
-        f"{row.steps:,.0f}",
+        f"{row.steps:,.0f}" + ("" if row.budget_unit == "environment steps" else _printable(f" {row.budget_unit}")),
         "" if row.train_seconds is None else f"{row.train_seconds:.1f} s",
     ]
 
