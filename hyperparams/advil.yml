@@ -1,22 +1,20 @@
 default: &default
-  n_timesteps: 2000
+  n_timesteps: 8000
   expert: ppo
 
-CartPole-v1:
+CartPole-v1: &small
   <<: *default
+  n_timesteps: 2000
 
-Acrobot-v1:
-  <<: *default
+Acrobot-v1: *small
 
-MountainCar-v0:
-  <<: *default
+MountainCar-v0: *small
 
-MountainCarContinuous-v0:
-  <<: *default
-
-Hopper-v5:
-  <<: *default
+MountainCarContinuous-v0: *small
 
 Pendulum-v1:
-  <<: *default
+  <<: *small
   expert: sac
+  clip_actions: false
+
+Hopper-v5: *default

@@ -50,7 +50,8 @@ class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
     :param n_steps: rewards in a return before it bootstraps
     :param absorbing: a step that terminates earns its reward for ever after. Without this, ending an episode gives
         up all later reward, even where the expert hurries to end it.
-    :param ent_coef: SAC's weight of the entropy: ``"auto_X"`` tunes it from X, and a number fixes it
+    :param ent_coef: SAC's weight of the entropy, as a share of the reward of an expert's step, which shrinks as
+        there are more episodes. A number fixes it, and ``"auto_X"`` tunes it from X.
     :param exploration_eps: DQN's chance of a random action, a constant or a schedule
     :param policy_kwargs: arguments of ``AdRILPolicy``
     """
@@ -71,20 +72,19 @@ class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
         policy: str | type[AdRILPolicy],
         env: GymEnv | str,
         demonstrations: Source | None = None,
-        learning_rate: float | Schedule = linear(2e-3),
+        learning_rate: float | Schedule = linear(1e-3),
         round_steps: int = 1000,
         buffer_size: int = 100_000,
         learning_starts: int = 500,
         batch_size: int = 128,
         tau: float = 0.02,
-        gamma: float = 0.98,
+        gamma: float = 0.99,
         train_freq: int | tuple[int, str] = 8,
         gradient_steps: int = 4,
-        n_steps: int = 1,
+        n_steps: int = 3,
         absorbing: bool = True,
-        ent_coef: str | float = "auto_0.02",
+        ent_coef: str | float = 0.2,
         exploration_eps: float | Schedule = 0.05,
-        bc_coef: float = 0.0,
         stats_window_size: int = 100,
         tensorboard_log: str | None = None,
         policy_kwargs: dict[str, Any] | None = None,
@@ -119,7 +119,6 @@ class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
         self.absorbing = absorbing
         self.ent_coef = ent_coef
         self.exploration_eps = exploration_eps
-        self.bc_coef = bc_coef
         if _init_setup_model:
             self._setup_model()
 
@@ -238,7 +237,7 @@ class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
         noise = th.randn(mean.shape, generator=self._torch_generator).to(self.device)
         actions, log_densities = losses.squashed_sample(mean, log_std, noise)
         with th.no_grad():
-            weight = self._first_ent_coef * policy.log_ent_ratio.exp()
+            weight = self._first_ent_coef / self._replay.n_episodes * policy.log_ent_ratio.exp()
             later = policy.critic_target(th.cat([batch.next_target_features, actions[size:]], dim=1)).amin(dim=0)
             wanted = th.addcmul(batch.rewards, batch.discounts, later - weight * log_densities[size:])
         values = policy.critic(th.cat([states, actions[:size]], dim=1), frozen=True).amin(dim=0)
@@ -247,8 +246,6 @@ class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
             "critic": (policy.critic(th.cat([batch.features, batch.actions], dim=1)) - wanted).square().mean(),
             "actor": weight * log_density - values.mean(),
         }
-        if self.bc_coef:
-            parts["bc"] = self.bc_coef * (mean[: size // 2].tanh() - batch.actions[: size // 2]).square().mean()
         if isinstance(self.ent_coef, str):  # toward an entropy of -1 for each dimension
             parts["ent_coef"] = policy.log_ent_ratio * (mean.shape[1] - log_density.detach())
         return parts

@@ -61,7 +61,7 @@ class AdVIL(DemonstrationLearner, OfflineAlgorithm):
         learning_rate: float | Schedule = linear(3e-3),
         critic_learning_rate: float | Schedule = linear(3e-3),
         batch_size: int = 128,
-        bc_coef: float = 2.0,
+        bc_coef: float = 5.0,
         orthogonal_coef: float = 0.0,
         penalty_coef: float = 10.0,
         penalty_target: float = 0.4,

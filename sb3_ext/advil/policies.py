@@ -22,6 +22,19 @@ def _orthogonal_mlp(n_inputs: int, hidden: list[int], n_outputs: int, activation
     return net
 
 
+@th.no_grad()
+def _rescale(net: nn.Sequential) -> None:
+    """Give each hidden unit weights of length about 1, and begin with outputs near 0.
+
+    The rows of a widening orthogonal layer are so short that the first updates overwrite them. Longer ones keep
+    their spread, and the policy is then better away from the demonstrations.
+    """
+    *hidden, last = (layer for layer in net if isinstance(layer, nn.Linear))
+    for layer in hidden:
+        layer.weight.mul_(max(layer.out_features / layer.in_features, 1) ** 0.5)
+    last.weight.mul_(0.01)
+
+
 class Actor(nn.Module):
     """Features, [B, F], to logits or to actions on the scale of [-1, 1], [B, A]."""
 
@@ -51,13 +64,15 @@ class AdVILPolicy(ActorCriticPair):
     :param activation_fn: the activation of both networks; ReLU has the fastest path
     :param standardize: scale the features by the demonstrations' mean and deviation. It applies to vectors of real
         numbers that reach the networks through an extractor without parameters.
+    :param rescale_init: scale the orthogonal weights that ``Actor`` begins with: up in layers that widen, and down
+        in the last
     :param actor_class: a module with the arguments and shapes of ``Actor``
     :param critic_class: a module with the arguments and shapes of ``Critic``
     :param optimizer_kwargs: for both optimizers. Adam's ``betas`` default to (0.8, 0.99).
     """
 
-    default_net_arch: ClassVar[dict[str, list[int]]] = {"pi": [64, 64], "qf": [64, 64]}
-    own_arguments = "net_arch activation_fn standardize actor_class critic_class"
+    default_net_arch: ClassVar[dict[str, list[int]]] = {"pi": [512], "qf": [64, 64]}
+    own_arguments = "net_arch activation_fn standardize rescale_init actor_class critic_class"
 
     def __init__(
         self,
@@ -67,6 +82,7 @@ class AdVILPolicy(ActorCriticPair):
         net_arch: list[int] | dict[str, list[int]] | None = None,
         activation_fn: type[nn.Module] = nn.ReLU,
         standardize: bool = True,
+        rescale_init: bool = True,
         actor_class: type[nn.Module] = Actor,
         critic_class: type[nn.Module] = Critic,
         features_extractor_class: type[BaseFeaturesExtractor] | None = None,
@@ -90,6 +106,7 @@ class AdVILPolicy(ActorCriticPair):
         self.net_arch = self.widths(net_arch)
         self.activation_fn = activation_fn
         self.standardize = standardize
+        self.rescale_init = rescale_init
         self.actor_class = actor_class
         self.critic_class = critic_class
 
@@ -98,6 +115,8 @@ class AdVILPolicy(ActorCriticPair):
         sizes = (self.encoder.size, spaces.flatdim(action_space))
         self.actor = actor_class(*sizes, self.net_arch["pi"], activation_fn)
         self.critic = critic_class(*sizes, self.net_arch["qf"], activation_fn)
+        if rescale_init and isinstance(self.actor, Actor):
+            _rescale(self.actor.net)
         critic_parameters = [*(self.critic_encoder or self.encoder).parameters(), *self.critic.parameters()]
         arguments: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs  # each update sets both rates
         self.optimizer = optimizer_class([*self.encoder.parameters(), *self.actor.parameters()], **arguments)

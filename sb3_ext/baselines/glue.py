@@ -15,7 +15,6 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 
-
 class Relay(Logger):
     """The logger that a trainer writes to. It passes the numbers on, and leaves dumping them to the adapter."""
 

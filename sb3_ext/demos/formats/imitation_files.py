@@ -4,6 +4,7 @@ Their ``infos`` are pickled, so they are never read.
 """
 
 import json
+import mmap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -65,14 +66,17 @@ def read_imitation_folder(folder: Path, source: str) -> Demonstrations:
 
     def episodes() -> Iterator[Episode]:
         for entry in json.loads((folder / FOLDER_MARK).read_bytes())["_data_files"]:
-            with arrow.memory_map(str(folder / entry["filename"])) as file:
-                for batch in arrow.ipc.open_stream(file):
-                    if not {"obs", "acts"} <= {*(names := batch.schema.names)}:
-                        raise DemonstrationError(f"{source}: it needs the columns obs and acts, but it has {names}.")
-                    for row in range(batch.num_rows):
-                        rewards = as_array(batch["rews"][row]) if "rews" in names else None
-                        terminal = batch["terminal"][row].as_py() if "terminal" in names else True
-                        yield Episode(as_array(batch["obs"][row]), as_array(batch["acts"][row]), rewards, terminal)
+            with (folder / entry["filename"]).open("rb") as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            for batch in arrow.ipc.open_stream(arrow.py_buffer(mapped)):
+                if not {"obs", "acts"} <= {*(names := batch.schema.names)}:
+                    raise DemonstrationError(f"{source}: it needs the columns obs and acts, but it has {names}.")
+                for row in range(batch.num_rows):
+                    rewards = as_array(batch["rews"][row]) if "rews" in names else None
+                    terminal = batch["terminal"][row].as_py() if "terminal" in names else True
+                    yield Episode(as_array(batch["obs"][row]), as_array(batch["acts"][row]), rewards, terminal)
+                    if hasattr(mapped, "madvise"):  # else the pages that were read would stay beside their copy
+                        mapped.madvise(mmap.MADV_DONTNEED)
 
     return Demonstrations.from_episodes(episodes(), tells_timeouts=False, source=source)
 
