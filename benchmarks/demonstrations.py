@@ -1,0 +1,110 @@
+"""Time and memory to load demonstrations in each format, against their arrays' size and against numpy.load.
+
+Each load has a new process. Needs the `benchmark` and `imitation` extras, Linux, and an idle machine.
+"""
+
+import argparse
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from gymnasium import spaces
+
+from sb3_ext.demos import Demonstrations, export_imitation, export_minari, load_demonstrations, trees
+
+LENGTH, OBSERVATIONS, ACTIONS = 1000, 11, 3  # as Hopper's
+
+
+def make(steps: int) -> Demonstrations:
+    rng, episodes = np.random.default_rng(0), steps // LENGTH
+    return Demonstrations(
+        rng.random((steps, OBSERVATIONS), np.float32),
+        rng.random((steps, ACTIONS), np.float32),
+        np.full(episodes, LENGTH),
+        np.zeros(episodes, dtype=bool),
+        rng.random((episodes, OBSERVATIONS), np.float32),
+        rng.random(steps, np.float32),
+        observation_space=spaces.Box(0, 1, (OBSERVATIONS,)),
+        action_space=spaces.Box(0, 1, (ACTIONS,)),
+    )
+
+
+def flat(demos: Demonstrations) -> dict[str, Any]:
+    steps = demos.transitions()
+    arrays = {"observations": steps.observations, "next_observations": steps.next_observations}
+    return arrays | {"actions": steps.actions, "rewards": demos.rewards, "timeouts": steps.ends}
+
+
+def write_hdf5(demos: Demonstrations, path: Path) -> None:
+    with h5py.File(path, "w") as file:
+        file.update(flat(demos))
+
+
+def write_imitation_npz(demos: Demonstrations, path: Path) -> None:
+    observations = np.concatenate([episode.observations for episode in demos.episodes()])
+    np.savez(path, obs=observations, acts=demos.actions, rews=demos.rewards, indices=demos.ends[:-1])
+
+
+def write_csv(demos: Demonstrations, path: Path) -> None:
+    names = ["episode", *(f"obs_{i}" for i in range(OBSERVATIONS)), *(f"action_{i}" for i in range(ACTIONS))]
+    table = np.column_stack([np.arange(demos.n_steps) // LENGTH, demos.observations, demos.actions])
+    np.savetxt(path, table, "%.7g", ",", header=",".join(names), comments="")
+
+
+WRITERS: dict[str, Callable[[Demonstrations, Path], None]] = {
+    "own.npz": Demonstrations.save,
+    "imitation.npz": write_imitation_npz,
+    "flat.npz": lambda demos, path: np.savez(path, **flat(demos)),
+    "flat.hdf5": write_hdf5,
+    "imitation-folder": export_imitation,
+    "minari-v0": export_minari,
+    "table.csv": write_csv,
+}
+
+
+def resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def measure(path: Path, with_numpy: bool = False) -> tuple[float, int, int]:
+    """Seconds, the bytes by which the peak of resident memory rose, and the bytes of the arrays that are returned."""
+    load_demonstrations(path.with_name(f"{LENGTH}-{path.name.partition('-')[2]}"))  # one episode, for the imports
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before, began = resident("VmRSS"), time.perf_counter()
+    loaded = dict(np.load(path)) if with_numpy else vars(load_demonstrations(path))
+    seconds, peak = time.perf_counter() - began, resident("VmHWM") - before
+    return seconds, peak, sum(a.nbytes for _, a in trees.leaves(loaded) if isinstance(a, np.ndarray))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=1_000_000)
+    steps = parser.parse_args().steps
+    context = get_context("forkserver")
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        context.set_forkserver_preload(["minari", "pyarrow", "pandas", "h5py", "sb3_ext.demos"])
+
+        def best(path: Path, with_numpy: bool = False) -> tuple[float, int, int]:
+            return min(pool.submit(measure, path, with_numpy).result() for _ in range(3))
+
+        for name, write in WRITERS.items():
+            paths = {count: Path(scratch, f"{count}-{name}") for count in (LENGTH, steps // 4, steps)}
+            for count, path in paths.items():
+                write(make(count), path)
+            quarter, (seconds, peak, size) = best(paths[steps // 4])[0], best(paths[steps])
+            plain = best(Path(scratch, f"{steps}-own.npz"), with_numpy=True)[0]
+            print(
+                f"{name:17} {seconds:6.3f} s, {seconds / plain:5.1f} × numpy.load, {seconds / quarter:4.1f} × the time "
+                f"of a quarter; peak {peak / 2**20:4.0f} MiB, {peak / size:.2f} × the arrays"
+            )
+
+
+if __name__ == "__main__":
+    main()
