@@ -39,6 +39,7 @@ ACTIONS = {
     "MultiDiscrete": lambda: spaces.MultiDiscrete([2, 3]),
     "MultiBinary": lambda: spaces.MultiBinary(2),
     "Tuple": lambda: spaces.Tuple([spaces.Discrete(2)]),
+    "matrix": lambda: spaces.Box(-1, 3, (2, 2)),
     "scalar": lambda: spaces.Box(-1, 1, ()),
 }
 

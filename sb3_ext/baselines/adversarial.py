@@ -16,8 +16,9 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.baselines.cloning import ACTOR_CRITICS
-from sb3_ext.baselines.glue import Batches, Counted, Relay, log_round, refuse_dictionaries, stand_in_env
+from sb3_ext.baselines.glue import Batches, Counted, Relay, log_round, refuse_dictionaries, refuse_offset_actions
 from sb3_ext.common import checks
+from sb3_ext.common.offline import stand_in_env
 from sb3_ext.common.schedules import value_at
 from sb3_ext.demos.learner import DemonstrationLearner
 from sb3_ext.demos.reading import Source
@@ -106,6 +107,9 @@ class AdversarialImitation(DemonstrationLearner):
     def _setup_model(self) -> None:
         self._setup_demonstrations(spaces.Box, spaces.Discrete, spaces.MultiDiscrete)
         refuse_dictionaries(self)
+        refuse_offset_actions(self)
+        if len(self.action_space.shape or ()) > 1:
+            raise ValueError(f"imitation's {self.algorithm_name} takes flat actions, not {self.action_space}.")
         checks.at_least(self, 1, "demo_batch_size n_disc_updates_per_round")
         self._setup_lr_schedule()
         self._setup_generators()

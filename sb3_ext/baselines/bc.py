@@ -77,7 +77,7 @@ class BC(Cloner, OfflineAlgorithm):
         rows = self._rng.integers(self.demonstrations.n_steps, size=self.batch_size)
         observations = trees.rows(self.demonstrations.observations, rows)
         wrapped = DictObs(observations) if isinstance(observations, dict) else observations
-        return {"obs": wrapped, "acts": th.as_tensor(self.demonstrations.actions[rows]).float()}
+        return {"obs": wrapped, "acts": self._as_labels(self.demonstrations.actions[rows])}
 
     def _update(self) -> None:
         self._trainer.train(**self._training_arguments(n_batches=1))

@@ -12,14 +12,16 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import update_learning_rate
 
-from sb3_ext.baselines.glue import Relay
+from sb3_ext.baselines.glue import Relay, refuse_offset_actions
 from sb3_ext.common import checks
 from sb3_ext.common.encoder import has_real_vector
 from sb3_ext.common.mlp import RunningStandardizer
 from sb3_ext.demos.learner import DemonstrationLearner
 
-# Its logger does this to the loss, which is harmless.
-warnings.filterwarnings("ignore", "Converting a tensor with requires_grad", module="imitation")
+# Remarks on imitation's own logging and wrapping, about which a user can do nothing.
+warnings.filterwarnings(
+    "ignore", "Converting a tensor with requires_grad|trying to unwrap|tried to wrap", module="imitation"
+)
 
 ACTOR_CRITICS: dict[str, type[policies.BasePolicy]] = {
     "MlpPolicy": policies.ActorCriticPolicy,
@@ -49,6 +51,7 @@ class Cloner(DemonstrationLearner):
     def _setup_model(self) -> None:
         self._setup_demonstrations(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
         self._refuse_normalized_env()
+        refuse_offset_actions(self)
         checks.at_least(self, 1, "batch_size")
         checks.at_least(self, 0, "ent_weight l2_weight")
         self._setup_lr_schedule()
@@ -76,6 +79,11 @@ class Cloner(DemonstrationLearner):
         if isinstance(extractor, StandardizedExtractor):
             tensor: Any = preprocess_obs(self._as_tensors(observations, slice(None)), self.observation_space)
             extractor.standardizer.fit_once(tensor.flatten(1))
+
+    def _as_labels(self, actions: np.ndarray) -> th.Tensor:
+        """The policy's distributions are over flat actions."""
+        labels = th.as_tensor(actions).float()
+        return labels.flatten(1) if labels.ndim > 2 else labels
 
     def _training_arguments(self, n_batches: int) -> dict[str, Any]:
         """Set the learning rate, and return the arguments of the trainer's ``train``."""

@@ -28,7 +28,8 @@ class DAgger(Cloner):
     """Dataset Aggregation (Ross et al., AISTATS 2011). The expert labels every step that the learner takes.
 
     :param expert: a model or a policy, which acts deterministically, or a function from a batch of observations,
-        a state and the episodes' starts to actions and the next state. A model's file does not hold it.
+        a state and the episodes' starts to actions and the next state. A model's ``VecNormalize`` is applied
+        for it. DAgger's file holds neither the expert nor its labels, so a loaded one gathers new labels.
     :param demonstrations: data to begin with, if there are any
     :param round_steps: a round goes on to the end of the episodes that are open after this many steps
     :param gradient_steps: updates after each round, on all the data so far
@@ -144,6 +145,8 @@ class DAgger(Cloner):
         self._labelled += [(episode.obs[:-1], episode.acts) for episode in episodes]
 
     def _ask(self, observations: np.ndarray, state: Any, starts: np.ndarray) -> tuple[np.ndarray, Any]:
+        if isinstance(self.expert, BaseAlgorithm) and (normalizer := self.expert.get_vec_normalize_env()):
+            observations = normalizer.normalize_obs(observations)  # type: ignore[assignment]
         if isinstance(self.expert, BaseAlgorithm | BasePolicy):
             return self.expert.predict(observations, state, starts, deterministic=True)
         assert self.expert is not None
@@ -157,7 +160,7 @@ class DAgger(Cloner):
 
         def draw() -> dict[str, Any]:
             rows = self._rng.integers(len(actions), size=self.batch_size)
-            return {"obs": observations[rows], "acts": actions[rows].astype(np.float32)}
+            return {"obs": observations[rows], "acts": self._as_labels(actions[rows])}
 
         trainer = self._make_trainer()
         trainer.set_demonstrations(Batches(draw))

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import safe_mean
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+
+from sb3_ext.common.compat import first_values
 
 
 class Relay(Logger):
@@ -83,15 +84,12 @@ def log_round(model: BaseAlgorithm) -> None:
     model.logger.dump(model.num_timesteps)
 
 
-def stand_in_env(model: BaseAlgorithm) -> VecEnv:
-    """Only the model's spaces, for an inner learner that needs an environment to be built."""
-
-    def make() -> gym.Env:
-        env: gym.Env = gym.Env()
-        env.observation_space, env.action_space = model.observation_space, model.action_space
-        return env
-
-    return DummyVecEnv([make] * model.n_envs)
+def refuse_offset_actions(model: Any) -> None:
+    if np.any(first_values(model.action_space)):
+        raise ValueError(
+            f"imitation's {model.algorithm_name} takes actions that count from 0, not {model.action_space}. "
+            "Shift them with an ActionWrapper."
+        )
 
 
 def refuse_dictionaries(model: Any) -> None:

@@ -14,7 +14,8 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, ReplayBufferSamples, Schedule
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_ext.baselines.glue import Relay, refuse_dictionaries, stand_in_env
+from sb3_ext.baselines.glue import Relay, refuse_dictionaries, refuse_offset_actions
+from sb3_ext.common.offline import stand_in_env
 from sb3_ext.demos.learner import DemonstrationLearner, unit_actions
 from sb3_ext.demos.reading import Source
 
@@ -95,6 +96,7 @@ class SQIL(DemonstrationLearner):
     def _setup_model(self) -> None:
         self._setup_demonstrations(spaces.Box, spaces.Discrete)
         refuse_dictionaries(self)
+        refuse_offset_actions(self)
         self._setup_lr_schedule()
         self._setup_generators()
         continuous = isinstance(self.action_space, spaces.Box)

@@ -46,11 +46,17 @@ class RunningStandardizer(nn.Module):
         self.var.addcmul_(shift, shift, value=share**2).lerp_(spread, share)
 
     def fit_once(self, x: Tensor) -> None:
-        """Take the statistics of x, [N, size], unless there are some. An input that is constant there becomes 0."""
+        """Take the statistics of x, [N, size], unless there are some.
+
+        An input that is constant becomes 0, until a later x in which it varies gives it a deviation.
+        """
+        constant = x.amax(dim=0) == x.amin(dim=0)
         if self.count == 0:
             self.count += len(x)
             self.var[:], self.mean[:] = th.var_mean(x, dim=0, correction=0)
-            self.var[x.amax(dim=0) == x.amin(dim=0)] = th.inf
+            self.var[constant] = th.inf
+        elif (woken := self.var.isinf() & ~constant).any():
+            self.var[woken] = (x[:, woken] - self.mean[woken]).square().mean(dim=0)
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean).mul_((self.var + 1e-8).rsqrt_()).clamp_(-self.CLIP, self.CLIP)

@@ -5,14 +5,16 @@ from abc import abstractmethod
 from copy import deepcopy
 from typing import Any, ClassVar, Self
 
+import gymnasium as gym
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.utils import configure_logger
-from stable_baselines3.common.vec_env import VecTransposeImage
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecTransposeImage
 
 from sb3_ext.common.algorithm import SeededAlgorithm
 
@@ -60,6 +62,10 @@ class OfflineAlgorithm(SeededAlgorithm):
     def use_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         """Take these in place of an environment's. An image's channels come first, as SB3 would put them."""
         self.observation_space, self.action_space = _channels_first(observation_space), deepcopy(action_space)
+
+    def get_env(self) -> VecEnv:
+        """Without an environment, a stand-in that has only the spaces: SB3's callbacks insist on one."""
+        return stand_in_env(self) if self.env is None else self.env
 
     @abstractmethod
     def _prepare_data(self) -> None:
@@ -130,6 +136,17 @@ class OfflineAlgorithm(SeededAlgorithm):
         self.logger.record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)
+
+
+def stand_in_env(model: BaseAlgorithm) -> VecEnv:
+    """Only the model's spaces, for code that insists on an environment but does not step it."""
+
+    def make() -> gym.Env:
+        env: gym.Env = gym.Env()
+        env.observation_space, env.action_space = model.observation_space, model.action_space
+        return env
+
+    return DummyVecEnv([make] * model.n_envs)
 
 
 def _channels_first(space: spaces.Space) -> spaces.Space:

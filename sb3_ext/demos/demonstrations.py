@@ -207,16 +207,16 @@ class Demonstrations:
         """With final observations. Where the source has none, each episode's last observation stands in.
 
         An episode that terminated keeps its last action, as nothing bootstraps from a terminal state. Any other
-        gives it up.
+        gives it up, unless nothing would be left: episodes of one step each are then taken to terminate.
         """
         if self.final_observations is not None:
             return self
+        if (self.lengths == 1).all() and not self.terminated.any():
+            return replace(self, terminated=np.ones(len(self), dtype=bool), final_observations=self.observations)
         kept_steps = np.ones(self.n_steps, dtype=bool)
         kept_steps[self.ends - 1] = self.terminated
         lengths = self.lengths - ~self.terminated
         kept = lengths > 0
-        if not kept.any():
-            raise self.error("no step has the observation that followed it, as every episode has only one")
         return replace(
             self,
             observations=trees.rows(self.observations, kept_steps),

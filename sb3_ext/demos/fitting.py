@@ -72,6 +72,11 @@ def _fit(demos: Demonstrations, what: str, tree: Tree, space: spaces.Space, fina
         demos.refuse_where(lambda x: (x < low) | (x > high) | (x % 1 != 0), what, array, final, outside)
         return array.astype(space.dtype, copy=False)
     is_action = what == "action"
+    if is_action and array.dtype.kind != "f" and demos.action_space is None:
+        raise demos.error(
+            f"{demos.place(0)}: the action is of the type {array.dtype}, but the environment's is {_brief(space)}. "
+            "They may be of another environment; if not, save the actions as floats"
+        )
     if not vouched:
         width = np.where(np.isfinite(high - low), high - low, 1.0 if is_action else np.inf)
         slack = _SLACK["action" if is_action else "observation"] * width

@@ -43,7 +43,9 @@ def test_a_recording_replays_in_the_bare_environment(zoo):
 
 def test_a_recording_is_under_the_wrappers_unless_asked(zoo):
     run = zoo.train("ppo", "Pendulum-v1", "-n 32", env_wrapper=RESCALED).folder
-    bare, wrapped = (load_demonstrations(zoo(f"record {run} --episodes 1 {f}").folder) for f in ("-o a", "-o b --wrapped"))
+    bare, wrapped = (
+        load_demonstrations(zoo(f"record {run} --episodes 1 {f}").folder) for f in ("-o a", "-o b --wrapped")
+    )
     np.testing.assert_allclose(bare.actions, 2 * wrapped.actions, atol=1e-6)
     assert zoo.train("bc", "Pendulum-v1", "--demos a", env_wrapper=RESCALED).is_refusal("made with the actions")
     assert "made with the env_kwargs None" in zoo.train("bc", "Pendulum-v1", "--demos a --env-kwargs g:5").err
@@ -54,7 +56,9 @@ def test_a_recording_is_under_the_wrappers_unless_asked(zoo):
 @pytest.mark.parametrize("kind", ["npz", "imitation", "minari"])
 def test_a_recording_trains_as_the_expert_itself_does(kind, zoo):
     assert zoo(f"record {CARTPOLE} --episodes 2 --seed 1000001000 --format {kind} -o demos").status == 0
-    from_file, direct = (zoo.train("advil", flags=f"{f} --n-demos 1") for f in ("--demos demos", f"--expert {CARTPOLE}"))
+    from_file, direct = (
+        zoo.train("advil", flags=f"{f} --n-demos 1") for f in ("--demos demos", f"--expert {CARTPOLE}")
+    )
     assert same(weights(from_file.folder), weights(direct.folder))
     assert from_file.result["given"] == direct.result["given"]
 
@@ -114,7 +118,9 @@ def test_demonstrations_are_stacked_as_the_learner_sees_frames():
 def test_it_learns_in_spaces_that_the_zoo_converts(algo, observations, zoo):
     kwargs = {"observations": observations, "start": -2}
     flags = f"--demos {matching(**kwargs)} -n 100 --final-episodes 20"
-    assert zoo.train(algo, "Match-v0", flags, env_kwargs=kwargs, policy_kwargs={}, learning_rate=1e-3).result["mean"] == 1
+    assert (
+        zoo.train(algo, "Match-v0", flags, env_kwargs=kwargs, policy_kwargs={}, learning_rate=1e-3).result["mean"] == 1
+    )
 
 
 @pytest.mark.parametrize(("algo", "flag"), [("advil", "--demos given"), ("dagger", "--expert given")])
@@ -158,7 +164,9 @@ def test_a_missing_extra_is_one_line(zoo, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("algo", "env", "least"), [("ppo", "CartPole-v1", 400), ("ppo", "Pendulum-v1", -400), ("sac", "Pendulum-v1", -400)])
+@pytest.mark.parametrize(
+    ("algo", "env", "least"), [("ppo", "CartPole-v1", 400), ("ppo", "Pendulum-v1", -400), ("sac", "Pendulum-v1", -400)]
+)
 def test_fine_tuning_starts_from_the_imitators_skill(algo, env, least, zoo):
     imitator = zoo(f"train --algo advil --env {env} --seed 0 -n 1000 --final-episodes 1 --eval-freq -1").folder
     settings = {"normalize": algo == "ppo", "policy_kwargs": {}, "learning_rate": 1e-6, "n_timesteps": 3000}
@@ -179,3 +187,11 @@ def test_fine_tuning_holds_the_actor_at_first_and_resumes_exactly(zoo):
     assert zoo(command).status == 130
     assert same(weights(zoo("train --resume logs/ppo/Pendulum-v1_2").folder), weights(unbroken))
     assert zoo.train("td3", "Pendulum-v1", f"-i {imitator}").is_refusal("td3 cannot start from an agent of advil")
+
+
+def test_training_on_keeps_the_demonstrations_unless_others_are_given(zoo):
+    zoo(f"record {CARTPOLE} --episodes 2 -o demos.npz")
+    first = zoo("train --algo advil --demos demos.npz -n 2 --final-episodes 1")
+    on, other = (zoo(f"train -i {first.folder} -n 2 --final-episodes 1 {flags}") for flags in ("", "--expert ppo"))
+    assert on.result["given"] == first.result["given"] | {"trained_agent": True}
+    assert other.result["given"]["demonstrations"] == 10

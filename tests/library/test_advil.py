@@ -9,6 +9,8 @@ import torch as th
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
 from torch import nn
 
 from sb3_ext import AdVIL
@@ -123,3 +125,15 @@ def test_what_is_missing_or_wrong_is_named():
         AdVIL("MlpPolicy", "Pendulum-v1", LINEAR)
     with pytest.raises(ValueError, match="bc_coef"):
         AdVIL("MlpPolicy", None, LINEAR, bc_coef=-1, **SPACES)
+
+
+def test_sb3s_callbacks_work_without_an_environment():
+    callback = EvalCallback(make_vec_env(Match), eval_freq=30, verbose=0)
+    AdVIL("MlpPolicy", None, scripted(Match(), np.argmax, episodes=20), seed=0).learn(60, callback, progress_bar=True)
+    assert callback.last_mean_reward == 1
+
+
+def test_a_column_that_was_constant_counts_once_it_varies():
+    model = AdVIL("MlpPolicy", None, [Episode(STATES * [0, 1], np.full(200, 15.0))], seed=0, **SPACES).learn(10)
+    model.set_demonstrations(LINEAR)
+    assert error(model.learn(200)) < 0.4

@@ -166,7 +166,10 @@ def test_nothing_is_unpickled():
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        (FLAT | {"observations": np.array([[0], [1], [2], [10], [np.nan]])}, "episode 1, step 1: the observation is nan"),
+        (
+            FLAT | {"observations": np.array([[0], [1], [2], [10], [np.nan]])},
+            "episode 1, step 1: the observation is nan",
+        ),
         (FLAT | {"actions": np.array([0, 1, np.inf, 1, 1])}, "episode 0, step 2: the action is inf"),
         (FLAT | {"actions": np.array([0, 1, 0, 1])}, "episode 1, step 1 has no action"),
         (FLAT | {"next_observations": np.zeros((3, 1))}, "episode 1, step 0 has no next observation"),
@@ -239,3 +242,18 @@ def test_the_recorder_copies_an_array_that_the_environment_reuses():
     demos = scripted(Reusing(), episodes=2)
     assert (demos.observations.ravel().tolist(), demos.final_observations.tolist()) == ([0, 1, 0, 1, 2], [[2], [3]])
     assert demos.terminated.tolist() == [True, False]
+
+
+def test_integer_actions_are_not_of_a_continuous_environment():
+    with pytest.raises(DemonstrationError, match="the action is of the type int64"):
+        fitted(load_demonstrations([Episode(np.zeros((2, 3)), np.array([0, 1]))]))
+
+
+def test_episodes_of_one_step_and_nothing_else_give_terminal_transitions():
+    steps = load_demonstrations([Episode(np.ones((1, 2)), np.zeros(1))] * 2).transitions()
+    assert steps.terminated.tolist() == [True, True]
+
+
+def test_an_environment_that_is_registered_as_a_class_can_be_exported():
+    export_minari(scripted(gym.make("Shapes-v0")), "set")
+    assert load_demonstrations("set").env_id == "Shapes-v0"

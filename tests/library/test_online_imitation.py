@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium.wrappers import TransformReward
+from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
@@ -102,3 +103,27 @@ def test_episodes_of_unequal_length_get_one_warning(cls):
     with pytest.warns(UserWarning, match="Episodes differ in length") as caught:
         model.learn(64)
     assert sum("differ in length (5 to 7 steps)" in str(warning.message) for warning in caught) == 1
+
+
+def test_dagger_shows_a_model_normalized_observations():
+    env = VecNormalize(make_vec_env(Shapes, env_kwargs={"actions": "Box"}))
+    env.obs_rms.mean += 3
+    expert = PPO("MlpPolicy", env, seed=0)
+    model = DAgger("MlpPolicy", Shapes(actions="Box"), expert, seed=0, **TINY["dagger"]).learn(7)
+    ((observations, actions),) = model._labelled
+    np.testing.assert_allclose(actions, expert.predict(observations - 3, deterministic=True)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("cls", [BC, GAIL, SQIL])
+def test_actions_that_do_not_count_from_0_are_refused(cls):
+    with pytest.raises(ValueError, match="count from 0"):
+        cls("MlpPolicy", Shapes(actions="offset"))
+
+
+def test_a_matrix_of_actions_is_cloned_or_refused():
+    wanted = np.array([[0, 1], [2, 0.5]], np.float32)
+    demos = scripted(Shapes(actions="matrix"), lambda _: wanted)
+    model = BC("MlpPolicy", None, demos, learning_rate=0.01, seed=0).learn(60)
+    np.testing.assert_allclose(model.predict(demos.observations[0], deterministic=True)[0], wanted, atol=0.3)
+    with pytest.raises(ValueError, match="flat actions"):
+        AIRL("MlpPolicy", Shapes(actions="matrix"))

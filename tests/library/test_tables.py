@@ -26,6 +26,11 @@ SAVED = {
     "Windows": CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "a title": "Observations and actions, März,,,\n\n".encode("cp1252") + CLEAN.encode(),
+    "a title like a header": "Log of obs_0 and action\nby the rig\n" + CLEAN,
+    "group names": "Episode,Observations,,Action\n" + CLEAN,
+    "comments": "\n".join([HEADER, "# 1,9,9,0", *ROWS, "#end"]),
+    "labels with #": "\n#".join([HEADER, *ROWS]),
+    "a column like an action's": "\n".join([f"{HEADER},actionable", *(f"{row},1" for row in ROWS)]),
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "capitals and spaces": "\n".join(["Episode, OBS 0, Obs[1] , Action", *ROWS]),
@@ -51,8 +56,9 @@ def test_columns_go_by_their_numbers_not_their_letters(read):
     assert read(text).observations.tolist() == [list(range(12))]
 
 
-def test_the_optional_columns_and_a_last_observation(read):
-    demos = read("episode,obs_0,action,reward,terminated\na,1,0,2,TRUE\na,2,,,\nb,3,1,5,false\nb,4,,,\n")
+@pytest.mark.parametrize("ending", ["TRUE\na,2,,,", "0\na,2,,,1"])
+def test_the_optional_columns_and_a_last_observation(ending, read):
+    demos = read(f"episode,obs_0,action,reward,terminated\na,1,0,2,{ending}\nb,3,1,5,false\nb,4,,,\n")
     assert (demos.returns.tolist(), demos.terminated.tolist()) == ([2, 5], [True, False])
     assert demos.final_observations.tolist() == [[2], [4]]
 
@@ -72,6 +78,8 @@ def test_the_optional_columns_and_a_last_observation(read):
         (CLEAN.replace("1.5", "n/a"), ":3: episode 1, step 1: obs_0 is 'n/a'"),
         (CLEAN.replace("1.5", "NaN"), "episode 1, step 1: the observation at index .0. is nan"),
         (CLEAN[:-9], ":4: episode 2, step 0: obs_1 is empty or cut off"),
+        ("obs_0,action,episode\n0.1,1,0\n#N/A,1,0", "step 1: obs_0 is '#N/A'"),
+        (CLEAN + "#2,0,0,0", "may begin a comment or a label"),
         (CLEAN + "1,0,0,0", "episode 1 comes again"),
     ],
 )

@@ -8,6 +8,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.vec_env import VecEnv
 
 from zoo.agents.spaces import observation_kind
@@ -60,6 +61,7 @@ def copy_weights(source: BaseAlgorithm, model: BaseAlgorithm) -> None:
         if "param_groups" in own_state:  # an optimizer takes the moments, and keeps this run's settings
             parameters[name]["param_groups"] = own_state["param_groups"]
     model.set_parameters(parameters, device=model.device)
-    for name, tensor in vars(source).items():
-        if isinstance(tensor, th.Tensor) and isinstance(own := getattr(model, name, None), th.Tensor):
+    for name in source._get_torch_save_params()[1]:
+        tensor, own = (recursive_getattr(side, name, None) for side in (source, model))
+        if isinstance(tensor, th.Tensor) and isinstance(own, th.Tensor):
             own.data.copy_(tensor.detach())

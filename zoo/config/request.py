@@ -9,7 +9,7 @@ import gymnasium as gym
 from zoo.config.arguments import as_mapping
 from zoo.config.env_ids import find_env, is_atari
 from zoo.config.options import RESERVED_SEEDS
-from zoo.config.run_config import RunConfig, check
+from zoo.config.run_config import TEACHING, RunConfig, check
 from zoo.config.sources import choose_entry, is_one_run, read_conf
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError
@@ -32,6 +32,8 @@ class Request:
 
     def resolve(self) -> RunConfig:
         settings = self._from_file()
+        if self.inherited is not None and not (self.conf and settings.only("demos", "expert")):
+            _inherit_teaching(settings, self.inherited)
         _drop_replaced_teaching(settings, self.overrides)
         if self.inherited is not None:
             # Another algorithm's agent gives no weights, only its behaviour in the same task.
@@ -72,6 +74,15 @@ class Request:
         if packages:
             settings.put("gym_packages", packages, "--gym-packages")
         return settings
+
+
+def _inherit_teaching(settings: Located, inherited: Located) -> None:
+    """An imitator goes on learning from what it learned from, and not from the default expert."""
+    kinds = {find_algorithm(side["algo"]).learns_from for side in (settings, inherited)}
+    if len(kinds) == 1 and inherited["env"] == settings["env"] and inherited.only("demos", "expert"):
+        for key in TEACHING:
+            settings.pop(key, None)
+        settings.absorb(inherited.only(*TEACHING))
 
 
 def _drop_replaced_teaching(settings: Located, overrides: Located) -> None:

@@ -47,6 +47,7 @@ _STRUCTURED = (
     "callback",
     "policy_kwargs",
 )
+TEACHING = ("demos", "expert", "n_demos")
 SUPPLIED = ("demonstrations", "expert", "observation_space", "action_space")
 """Arguments of an algorithm that the zoo gives it, and no configuration does."""
 _FLAGS = {"verbose": "--verbose", "device": "--device", "tensorboard_log": "--tensorboard-log"}
@@ -178,7 +179,7 @@ def _check_combinations(values: dict[str, Any], origins: dict[str, str], algo: s
 
 
 def _check_teaching(values: dict[str, Any], origins: dict[str, str], spec: AlgoSpec) -> None:
-    given = [key for key in ("demos", "expert", "n_demos") if values.get(key)]
+    given = [key for key in TEACHING if values.get(key)]
     if given and not spec.imitates:
         able = ", ".join(other.name for other in all_algorithms() if other.imitates)
         raise InputError(

@@ -27,7 +27,9 @@ def can_be_taught(model: BaseAlgorithm) -> bool:
     policy = model.policy
     if isinstance(policy, ActorCriticPolicy):
         return not hasattr(policy, "lstm_actor")
-    return hasattr(getattr(policy, "actor", None), "get_action_dist_params")
+    actor: Any = getattr(policy, "actor", None)
+    # Statistics of batch normalization would change the actor while its weights are held.
+    return hasattr(actor, "get_action_dist_params") and not list(actor.buffers())
 
 
 def distil(teacher: Teacher, model: BaseAlgorithm, budget: int) -> int:

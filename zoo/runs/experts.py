@@ -27,6 +27,8 @@ def find_expert(config: RunConfig, train: Trainer) -> Path:
     """The file of the configuration's ``expert``, which is a path or an algorithm's name."""
     name, origin = str(config.settings["expert"]), config.settings.origins["expert"]
     if name.lower().replace("-", "_") not in algorithm_names():
+        if name.lower().endswith((".npz", ".csv", ".h5", ".hdf5")):
+            raise InputError(f"{origin}: {name} is no agent. If it holds demonstrations, pass it as --demos.")
         return model_file(Path(name).expanduser())
     spec = find_algorithm(name)
     if spec.imitates:

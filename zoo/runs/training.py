@@ -93,11 +93,11 @@ def _train_expert(options: Options, config: RunConfig, logs: Path) -> Path:
     if found and found.result.exists():
         return found.model
     print(f"The expert, {config.spec.name}, is trained first. Later runs will find it in {logs}.", file=sys.stderr)
-    if found:
-        folder, result = found, resume(found, {})
-    else:
-        shared = {name: getattr(options, name) for name in ("device", "num_threads", "verbose", "progress")}
-        folder, result = start(config, Options(**shared), logs)
+    shared = {name: getattr(options, name) for name in ("device", "num_threads", "verbose", "progress")}
+    try:
+        folder, result = (found, resume(found, shared)) if found else start(config, Options(**shared), logs)
+    except Stopped as stop:
+        raise Stopped(stop.signum, "The same command goes on with the expert where it stopped.") from None
     print(f"The expert is {result.summary()}", file=sys.stderr)
     return folder.model
 

@@ -74,6 +74,7 @@ def export_minari(demos: Demonstrations, folder: str | Path) -> None:
     name = path.relative_to(root).as_posix() if root in path.parents else re.sub(r"[^-\w]", "-", path.name)
     # With other arguments or wrappers, the registered environment is not the one that made the steps.
     is_plain = demos.env_id in gym.registry and not any(map(demos.metadata.get, ("env_kwargs", "env_wrapper")))
+    is_plain = is_plain and isinstance(gym.spec(str(demos.env_id)).entry_point, str)  # JSON cannot hold a class
     facts = {"env_id": demos.env_id, "tells_timeouts": demos.tells_timeouts, "metadata": demos.metadata}
     with atomic_folder(path) as partial:
         storage = minari.dataset.minari_storage.MinariStorage.new(

@@ -20,9 +20,14 @@ def read_table(path: Path, source: str) -> Demonstrations:
         header, rows = open_table(file, source)
         table = _Table(header, source)
         for cells in rows:
-            if "".join(cells).strip() and not cells[0].startswith("#"):
+            if "".join(cells).strip() and not _is_comment(cells):
                 table.add(cells, rows.line_num)
     return table.finish()
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A full row that begins with #N/A, or with the episode #1, is not."""
+    return cells[0].startswith("#") and (not cells[0][1:2].strip("# ") or sum(map(bool, cells)) < 3)
 
 
 class _Episode:
@@ -65,6 +70,7 @@ class _Table:
         observation = self._read(cells, header.obs, line)
         if episode.length and not any(cells[index].strip() for index in header.action):
             episode.final = array("d", observation)
+            episode.flags = {name: episode.flags[name] or flag for name, flag in self._flags(cells, line).items()}
             return
         if any(episode.flags.values()):
             raise self._error(line, "the row before it in its episode ended the episode")
@@ -73,7 +79,7 @@ class _Table:
         if "reward" in header.singles:
             self.rewards.extend(self._read(cells, [header.singles["reward"]], line))
         if self.flags:
-            episode.flags = {flag: self._flag(cells, header.singles[flag], line) for flag in self.flags}
+            episode.flags = self._flags(cells, line)
         if self.order is not None:
             self.order.append(episode.index)
         episode.length += 1
@@ -82,6 +88,11 @@ class _Table:
     def _episode(self, label: str, line: int) -> _Episode:
         if not label:
             raise DemonstrationError(f"{self.source}:{line}: the row has no episode. Fill it in, or delete the row.")
+        if self.name and label.startswith("#") != self.name.startswith("#"):
+            raise DemonstrationError(
+                f"{self.source}:{line}: episode {label} follows episode {self.name}, so the # may begin a comment or "
+                "a label. Delete the rows, or put a space after it."
+            )
         name = label if label == self.name else _canonical(label)
         if name != self.name and name in self.episodes and self.order is None:
             if "step" not in self.header.singles:
@@ -109,6 +120,9 @@ class _Table:
             name, cell = self.header.cells[index], cells[index].strip()
             problem = f"{name} is {cell!r}, which is not a number" if cell else f"{name} is empty or cut off"
             raise self._error(line, problem) from None
+
+    def _flags(self, cells: list[str], line: int) -> dict[str, float]:
+        return {flag: self._flag(cells, self.header.singles[flag], line) for flag in self.flags}
 
     def _flag(self, cells: list[str], index: int, line: int) -> float:
         (flag,) = self._read(cells, [index], line) if cells[index].strip() else [0.0]

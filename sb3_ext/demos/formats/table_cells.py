@@ -3,16 +3,17 @@
 import csv
 import re
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TextIO
 
 from sb3_ext.demos.demonstrations import DemonstrationError
 
 _DELIMITERS = ",;\t| "
+_MOST_TITLE_LINES = 20  # after one that could be the header
 _VECTORS = {
     "obs": re.compile(r"obs(?:ervation)?s?(?:_(.+)|(\d+))?"),
-    "action": re.compile(r"actions?_?(.+)?"),
+    "action": re.compile(r"actions?(?:_(.+)|(\d+|[a-z]))?"),
 }
 _SINGLES = {
     "episode": re.compile(r"episodes?(_?(id|index|no|number))?"),
@@ -43,31 +44,45 @@ def _plain(cell: str) -> str:
 
 
 def open_table(file: TextIO, source: str) -> tuple[Header, Any]:
-    """The first row that names observations and actions, and a ``csv.reader`` of the rows after it."""
-    is_empty = True
+    """The row that names observations and actions, and a ``csv.reader`` of the rows after it.
+
+    A title or a row of group names may look like one, so of several before the first numbers the last counts.
+    """
+    is_empty, found = True, None
+    after: list[str] = []
     for line, text in enumerate(file, start=1):
         is_empty = is_empty and not text.strip(f"{_DELIMITERS}\r\n")
-        for delimiter in _DELIMITERS:
-            text = text.lstrip("# ").rstrip() if delimiter == " " else text
-            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
-            names = [_plain(cell) for cell in cells]
-            has_both = all(any(map(pattern.fullmatch, names)) for pattern in _VECTORS.values())
-            # A title may say "observations and actions", but it numbers neither, and names no episode beside them.
-            numbered = any(_VECTORS["obs"].fullmatch(name) and re.search(r"[_\d]", name) for name in names)
-            if has_both and (numbered or (delimiter != " " and any(map(_SINGLES["episode"].fullmatch, names)))):
-                header = _header([cell.strip() for cell in cells], names, line, f"{source}:{line}")
-                return header, csv.reader(_after(line, file), delimiter=delimiter, skipinitialspace=True)
-    raise DemonstrationError(
-        f"{source}: there is no episode; it is empty."
-        if is_empty
-        else f"{source} is in no format of demonstrations. A table needs a row of names: episode, obs_0, ..., action."
-    )
+        if named := _as_names(text):
+            found, after = (line, *named), []
+        elif found:
+            after.append(text)
+            has_episode = any(_SINGLES["episode"].fullmatch(_plain(cell)) for cell in found[2])
+            if len(after) > _MOST_TITLE_LINES or (has_episode and re.search(r"\d", text)):
+                break
+    if found is None:
+        raise DemonstrationError(
+            f"{source}: there is no episode; it is empty."
+            if is_empty
+            else f"{source} is in no known format. A table needs a row of names: episode, obs_0, ..., action."
+        )
+    line, delimiter, cells = found
+    header = _header([cell.strip() for cell in cells], list(map(_plain, cells)), line, f"{source}:{line}")
+    # Empty lines stand for those that were read, so that the reader's line numbers are the file's.
+    return header, csv.reader(chain("\n" * line, after, file), delimiter=delimiter, skipinitialspace=True)
 
 
-def _after(count: int, file: TextIO) -> Iterator[str]:
-    """Empty lines in place of those that were read, so that the reader's line numbers are the file's."""
-    yield from "\n" * count
-    yield from file
+def _as_names(text: str) -> tuple[str, list[str]] | None:
+    """The delimiter and the cells of a line that names both observations and actions."""
+    for delimiter in _DELIMITERS:
+        text = text.lstrip("# ").rstrip() if delimiter == " " else text
+        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
+        names = [_plain(cell) for cell in cells]
+        has_both = all(any(map(pattern.fullmatch, names)) for pattern in _VECTORS.values())
+        # A title may say "observations and actions", but it numbers neither, and names no episode beside them.
+        numbered = any(_VECTORS["obs"].fullmatch(name) and re.search(r"[_\d]", name) for name in names)
+        if has_both and (numbered or (delimiter != " " and any(map(_SINGLES["episode"].fullmatch, names)))):
+            return delimiter, cells
+    return None
 
 
 def _header(cells: list[str], names: list[str], line: int, where: str) -> Header:
