@@ -4,11 +4,16 @@ import re
 from pathlib import Path
 
 import pytest
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 
+from leaderboard.imitation import Results
 from sb3_ext import QEP
+from sb3_ext.demos import load_demonstrations
 from tests.driver import ROOT
 from zoo.config.request import Request
 from zoo.config.sources import parse_pairs
+from zoo.scoring.result import read_result
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,6 +29,25 @@ def test_the_qep_example():
     exec(block("docs/qep.md", "python"), names)
     assert isinstance(names["model"], QEP)
     assert names["mean"] > 100  # random actions get 22
+
+
+@pytest.mark.slow
+def test_the_advil_example_and_the_papers_settings(zoo):
+    assert zoo(f"record '{ROOT}/zoo/pretrained/sac/Pendulum-v1.zip' -o pendulum.npz").status == 0
+    names = {}
+    exec(block("docs/advil.md", "python"), names)
+    assert evaluate_policy(names["model"], make_vec_env("Pendulum-v1", seed=0))[0] > -400  # random actions get -1200
+    flags = f"-conf '{ROOT}/benchmarks/advil_paper.yml' --demos pendulum.npz -n 4 --final-episodes 1"
+    assert zoo(f"train --algo advil --env Pendulum-v1 {flags}").result["config"]["batch_size"] == 1024
+
+
+@pytest.mark.usefixtures("zoo")
+def test_the_demonstrations_examples():
+    names = {}
+    exec(block("docs/demonstrations.md", "python"), names)
+    assert evaluate_policy(names["model"], make_vec_env("CartPole-v1"), 3)[0] > 400
+    Path("log.csv").write_text(block("docs/demonstrations.md", "csv"))
+    assert load_demonstrations("log.csv").summary() == "1 episode, 2 steps"
 
 
 @pytest.mark.usefixtures("zoo")
@@ -42,10 +66,25 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_published_scores_are_those_of_the_result_files(zoo):
-    board = zoo(f"leaderboard '{ROOT / 'leaderboard'}' --json").json
+    board = zoo(f"leaderboard '{ROOT / 'leaderboard' / 'control'}' --json").json
     text = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("−", "-")
     assert board["problems"] == []
     for table in board["tables"]:
         for row in table["rows"]:
             cells = [table["env"], row["algo"], f"{row['steps']:,.0f}", f"{row['mean']:.1f} ± {row['std']:.1f}"]
             assert " | ".join(cells) in text
+
+
+def test_the_imitation_tables_are_those_of_the_result_files():
+    text = (ROOT / "docs/imitation-results.md").read_text(encoding="utf-8").replace("−", "-")
+    for cells in filter(None, Results().lines()):
+        assert f"| {' | '.join(cells)} |" in text
+
+
+def test_learners_that_are_compared_had_the_same_demonstrations():
+    seen = {}
+    for path in (ROOT / "leaderboard/imitation").rglob("result.json"):
+        result = read_result(path)
+        key = (result.env, result.seed, result.given.demonstrations, "demos" in result.config)
+        assert seen.setdefault(key, result.given.demonstrations_fingerprint) == result.given.demonstrations_fingerprint
+    assert len(seen) > 60

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common import utils
@@ -46,4 +47,17 @@ def first_values(space: spaces.Space) -> np.ndarray:
     return np.asarray(getattr(space, "start", 0))
 
 
-__all__ = ["LinearSchedule", "constant_value", "discounts_of", "first_values", "ordered_dict_space"]
+def mend_old_gymnasium() -> None:
+    """Gymnasium 0.29's Acrobot uses ``np.float_``, which NumPy 2 removed."""
+    if gym.__version__.startswith("0."):
+        vars(np).setdefault("float_", np.float64)
+
+
+__all__ = [
+    "LinearSchedule",
+    "constant_value",
+    "discounts_of",
+    "first_values",
+    "mend_old_gymnasium",
+    "ordered_dict_space",
+]

@@ -17,6 +17,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
+from sb3_ext.common.compat import mend_old_gymnasium
 from zoo.agents.spaces import adapt
 from zoo.config.env_ids import import_packages, is_atari
 from zoo.config.run_config import RunConfig
@@ -93,6 +94,7 @@ def make_env(
     :param task_tap: one to put over them
     """
     import_packages(config.gym_packages)
+    mend_old_gymnasium()
     kwargs: dict[str, Any] = deepcopy(config.env_kwargs) | ({"render_mode": render_mode} if render_mode else {})
     remedy = "Check its env_kwargs." if config.env_kwargs else ""
     with blame_input(f"{config.env} cannot be made", remedy), warnings.catch_warnings():
