@@ -35,7 +35,7 @@ def train(*flags: object) -> tuple[float, Path, dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--gail-steps", type=int, default=300_000)
+    parser.add_argument("--gail-steps", type=int, default=150_000)
     args = parser.parse_args()
     sys.path.insert(0, str(ROOT))
     from leaderboard.imitation import measure_references

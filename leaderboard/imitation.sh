@@ -19,7 +19,8 @@ runs_of() {
   done
   case $1 in
     advil | bc) [ ! -f "$rollouts" ] || printf -- "--env CartPole-v1 --demos $rollouts --n-demos %s\n" 1 3 ;;
-    # These need more than the common budget, so they also get their own.
+    # These fall short on the common budget, so they also get a longer one.
+    adril) echo "--env Pendulum-v1 --n-demos 3 -n 49152 -params n_envs:8 train_freq:4 gamma:0.98" ;;
     gail) echo "--env Pendulum-v1 --n-demos 3" ;;
     airl) echo "--env CartPole-v1 --n-demos 3" ;;
   esac
