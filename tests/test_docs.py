@@ -61,7 +61,8 @@ def test_the_configuration_example():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE)
+        linked = (page.parent / target).read_text(encoding="utf-8", errors="replace")  # it may be a picture
+        headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 

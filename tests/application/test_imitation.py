@@ -168,12 +168,12 @@ def test_a_missing_extra_is_one_line(zoo, monkeypatch):
     ("algo", "env", "least"), [("ppo", "CartPole-v1", 400), ("ppo", "Pendulum-v1", -400), ("sac", "Pendulum-v1", -400)]
 )
 def test_fine_tuning_starts_from_the_imitators_skill(algo, env, least, zoo):
-    imitator = zoo(f"train --algo advil --env {env} --seed 0 -n 1000 --final-episodes 1 --eval-freq -1").folder
-    settings = {"normalize": algo == "ppo", "policy_kwargs": {}, "learning_rate": 1e-6, "n_timesteps": 3000}
+    imitator = zoo(f"train --algo advil --env {env} --seed 0 --final-episodes 1 --eval-freq -1").folder
+    settings = {"normalize": algo == "ppo", "policy_kwargs": {}, "learning_rate": 1e-6, "n_timesteps": 8000}
     rarely = {"n_steps": 500, "batch_size": 500} if algo == "ppo" else {"train_freq": 500}
     result = zoo.train(algo, env, f"-i {imitator} --eval-freq -1 --final-episodes 10", **settings, **rarely).result
     assert result["mean"] > least  # random actions get 22 and -1200
-    assert result["given"]["environment_steps"] == 6000
+    assert result["given"]["environment_steps"] == 16_000
 
 
 def test_fine_tuning_holds_the_actor_at_first_and_resumes_exactly(zoo):
