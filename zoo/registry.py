@@ -31,7 +31,8 @@ class AlgoSpec:
         has no policy for are flattened.
     :param hyperparams: its YAML file; by default ``NAME.yml`` among the zoo's
     :param learns_from: ``"demonstrations"`` and ``"expert"`` are also the arguments by which its constructor takes
-        them. One that asks an expert may take demonstrations too.
+        them. One that asks an expert may take demonstrations too. One of ``"self-play"`` takes only a game's
+        environment, and has ``as_player(n_simulations, deterministic)``.
     :param offline: whether it learns without a step in the environment
     :param budget_unit: what ``n_timesteps`` counts
     :param action_masks: whether it asks the environment for ``action_masks``, and ``predict`` takes them
@@ -46,7 +47,7 @@ class AlgoSpec:
     action_spaces: tuple[str, ...]
     policies: Mapping[str, str] = field(default_factory=_POLICIES.copy)
     hyperparams: Path | None = None
-    learns_from: Literal["reward", "demonstrations", "expert"] = "reward"
+    learns_from: Literal["reward", "demonstrations", "expert", "self-play"] = "reward"
     offline: bool = False
     budget_unit: str = "environment steps"
     action_masks: bool = False
@@ -55,7 +56,16 @@ class AlgoSpec:
 
     @property
     def imitates(self) -> bool:
-        return self.learns_from != "reward"
+        return self.learns_from in ("demonstrations", "expert")
+
+    @property
+    def self_play(self) -> bool:
+        return self.learns_from == "self-play"
+
+    @property
+    def steps_env(self) -> bool:
+        """Whether its budget is spent in the environment."""
+        return not (self.offline or self.self_play)
 
     @property
     def hyperparams_file(self) -> Path:
@@ -86,6 +96,15 @@ _BUILT_IN = (
     AlgoSpec("qep", "sb3_ext.qep:QEP", _DISCRETE),
     AlgoSpec("advil", "sb3_ext.advil:AdVIL", _BOX + _DISCRETE, **_OFFLINE),
     AlgoSpec("adril", "sb3_ext.advil:AdRIL", _BOX + _DISCRETE, **_ONLINE),
+    AlgoSpec(
+        "alphazero",
+        "sb3_ext.alphazero:AlphaZero",
+        _DISCRETE,
+        _FLAT,
+        learns_from="self-play",
+        budget_unit="self-play moves",
+        action_masks=True,
+    ),
     AlgoSpec("bc", f"{_BASELINES}:BC", _ALL, **_OFFLINE),
     AlgoSpec("dagger", f"{_BASELINES}:DAgger", _ALL, _NO_DICT, learns_from="expert"),
     AlgoSpec("gail", f"{_BASELINES}:GAIL", _NO_BINARY, _NO_DICT, **_ONLINE),

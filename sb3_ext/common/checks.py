@@ -7,6 +7,12 @@ def at_least(owner: object, low: float, names: str) -> None:
             raise ValueError(f"{name} is {getattr(owner, name)}, but it must be at least {low}.")
 
 
+def above_zero(owner: object, names: str) -> None:
+    for name in names.split():
+        if not getattr(owner, name) > 0:
+            raise ValueError(f"{name} is {getattr(owner, name)}, but it must be above 0.")
+
+
 def shares(owner: object, names: str) -> None:
     for name in names.split():
         if not 0 <= getattr(owner, name) <= 1:

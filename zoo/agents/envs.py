@@ -18,6 +18,9 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
 from sb3_ext.common.compat import mend_old_gymnasium
+from sb3_ext.common.extras import MissingExtraError
+from sb3_ext.envs.game_env import GameEnv
+from sb3_ext.games import GameError
 from zoo.agents.spaces import adapt
 from zoo.config.env_ids import import_packages, is_atari
 from zoo.config.run_config import RunConfig
@@ -101,12 +104,17 @@ def make_env(
         warnings.filterwarnings("ignore", message=".*is out of date", category=DeprecationWarning)
         try:
             env = gym.make(config.env, **kwargs)
+        except (GameError, MissingExtraError) as error:
+            raise InputError(str(error)) from error
         except (gym.error.DependencyNotInstalled, ImportError) as error:
             entry_point = str(gym.spec(config.env).entry_point)
             for word, extra in _EXTRAS.items():
                 if word in entry_point:
                     raise InputError(f'{config.env} needs an extra: pip install ".[{extra}]"') from error
             raise
+    if config.spec.self_play and not isinstance(env.unwrapped, GameEnv):
+        games = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith(GameEnv.__module__)]
+        raise InputError(f"{config.spec.name} needs a game, and {config.env} is not one. These are: {', '.join(games)}.")
     if render_mode and render_mode not in env.metadata.get("render_modes", []):
         raise InputError(f"{config.env} cannot render in the mode {render_mode}. Pass --no-render.")
     env = monitor = _QuietMonitor(raw_tap(env) if raw_tap else env, **config.monitor_kwargs)

@@ -45,7 +45,7 @@ def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
 def _check_actions(space: spaces.Space, spec: AlgoSpec, env_id: str) -> None:
     kinds = {cls.__name__ for cls in type(space).__mro__}
     if kinds.isdisjoint(spec.action_spaces):
-        able = [other.name for other in all_algorithms() if not kinds.isdisjoint(other.action_spaces)]
+        able = [other.name for other in all_algorithms() if kinds & {*other.action_spaces} and not other.self_play]
         remedy = f"These can: {', '.join(able)}." if able else "No algorithm can: convert them with an env_wrapper."
         raise InputError(
             f"{spec.name} takes {' or '.join(spec.action_spaces)} actions, so it cannot act in {env_id}, "

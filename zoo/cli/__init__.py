@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NoReturn
 
 import sb3_ext
-from zoo.cli import enjoy, evaluate, leaderboard, record, train
+from zoo.cli import enjoy, evaluate, leaderboard, play, record, train
 from zoo.cli.parsing import Parser
 from zoo.errors import Stopped, ZooError
 
-_COMMANDS = {"train": train, "evaluate": evaluate, "enjoy": enjoy, "record": record, "leaderboard": leaderboard}
+_COMMANDS = {"train": train, "evaluate": evaluate, "enjoy": enjoy, "play": play, "record": record, "leaderboard": leaderboard}
 
 
 def launch(*command: str) -> NoReturn:

@@ -1,9 +1,10 @@
-"""How ``evaluate``, ``enjoy`` and ``record`` are told which agent to use: by a path, or by RL Zoo's flags."""
+"""How ``evaluate``, ``enjoy``, ``play`` and ``record`` are told which agent to use: by a path, or by RL Zoo's flags."""
 
 import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zoo.cli.opponents import match_overrides
 from zoo.cli.parsing import add_task_arguments, task_overrides, user_path, whole
 from zoo.config.sources import parse_pairs
 from zoo.errors import InputError
@@ -36,6 +37,7 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
 def load_chosen(args: argparse.Namespace) -> "tuple[Agent, str | None]":
     """The chosen agent, and the environment that it trained on if that is known."""
     overrides = task_overrides(args)
+    overrides.absorb(match_overrides(args))
     if args.max_steps:
         overrides.absorb(parse_pairs([f"eval_max_steps:{args.max_steps}"], "--max-steps"))
     path = _choose(args)
@@ -50,16 +52,20 @@ def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = 
     agent, trained_on = load_chosen(args)
 
     from zoo.agents.loading import check_spaces
-    from zoo.scoring.episodes import Scorer
+    from zoo.scoring.matches import make_scorer
 
     try:
-        scorer = Scorer(agent.config, n_envs, render_mode)
+        scorer = make_scorer(agent.config, n_envs, render_mode)
     except InputError as error:
         if trained_on in (None, agent.config.env):
             raise
         raise InputError(f"The agent trained on {trained_on}, not on {agent.config.env}. {error}") from error
     check_spaces(agent.model, trained_on, scorer.env, agent.config.env)
     return agent, scorer
+
+
+def chosen_run(args: argparse.Namespace) -> RunFolder:
+    return RunFolder.open(args.agent or _named_run(args))
 
 
 def _choose(args: argparse.Namespace) -> Path:

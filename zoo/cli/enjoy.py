@@ -5,15 +5,23 @@ import os
 import sys
 from contextlib import ExitStack, closing
 from itertools import count
+from typing import TYPE_CHECKING
 
 from zoo.cli.agent_choice import add_agent_arguments, open_agent
+from zoo.cli.opponents import add_match_arguments, seat_opponent
 from zoo.cli.parsing import user_path, whole
-from zoo.errors import blame_run
+from zoo.errors import InputError, blame_run
 from zoo.report.video import Video
+
+if TYPE_CHECKING:
+    from zoo.agents.agent_file import Agent
+    from zoo.scoring.episodes import Scorer
+    from zoo.scoring.matches import MatchScorer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_agent_arguments(parser)
+    add_match_arguments(parser)
     add = parser.add_argument
     add("-n", "--n-timesteps", type=whole(1), metavar="N", help="steps to play (default: 1000, unless --episodes)")
     add("--episodes", type=whole(1), metavar="N", help="episodes to play")
@@ -26,12 +34,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     video = Video(args.video) if args.video else None
-    agent, scorer = open_agent(args, 1, "rgb_array" if video else None if args.no_render else _window())
+    on_screen = not (video or args.no_render)
+    agent, scorer = open_agent(args, 1, "rgb_array" if video else "human" if on_screen and _has_screen() else None)
+    from zoo.scoring.matches import MatchScorer
+
+    with closing(scorer), blame_run("Playing failed"):
+        seat_opponent(args, scorer)
+        if isinstance(scorer, MatchScorer):
+            _show_games(args, agent, scorer, video)
+        else:
+            if on_screen and not _has_screen():
+                print("There is no screen, so nothing is shown. --video FILE.gif records the agent.", file=sys.stderr)
+            _show_episodes(args, agent, scorer, video)
+    if video:
+        print(video.path)
+
+
+def _show_games(args: argparse.Namespace, agent: "Agent", scorer: "MatchScorer", video: Video | None) -> None:
+    from sb3_ext.games.drawing import seat_name, status
+    from zoo.report.table_top import film, replay
+
+    if args.n_timesteps:
+        raise InputError(f"-n does not apply, as {agent.config.env} is a game. Pass --episodes.")
+    scores = scorer.score(agent, args.episodes or scorer.game.n_players, args.seed, not args.stochastic)
+    games = scorer.last_match.games
+    if video:
+        film(video, [game.end for game in games])
+    for number, (seat, end) in enumerate(games, 1) if args.verbose else ():
+        if not (video or args.no_render):
+            replay(end)
+        print(f"game {number}: the agent had {seat_name(end, seat)}, {len(end.moves)} moves: {status(end)}")
+    print(f"match score {scores.mean:.2f} against {scorer.opponent_name}")
+
+
+def _show_episodes(args: argparse.Namespace, agent: "Agent", scorer: "Scorer", video: Video | None) -> None:
     from zoo.scoring.episodes import Scores
 
     steps, budget = 0, args.n_timesteps or (None if args.episodes else 1000)
     returns: list[float] = []
-    with ExitStack() as stack, closing(scorer), blame_run("Playing failed"):
+    with ExitStack() as stack:
         if video:
             stack.enter_context(video.recording(scorer.stage.get_attr("metadata")[0].get("render_fps") or 30))
         for episode in range(args.episodes) if args.episodes else count():
@@ -49,12 +90,7 @@ def run(args: argparse.Namespace) -> None:
                 capped = ", stopped at the cap" * scores.capped
                 print(f"episode {episode + 1}: return {scores.mean:.2f} in {scores.lengths[0]} steps{capped}")
     print(f"mean return {sum(returns) / len(returns):.2f}" if returns else f"No episode ended in {steps} steps.")
-    if video:
-        print(video.path)
 
 
-def _window() -> str | None:
-    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
-        print("There is no screen, so nothing is shown. --video FILE.gif records the agent.", file=sys.stderr)
-        return None
-    return "human"
+def _has_screen() -> bool:
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))

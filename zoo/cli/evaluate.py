@@ -3,27 +3,44 @@
 import argparse
 import sys
 from contextlib import closing, redirect_stdout
+from typing import TYPE_CHECKING
 
 from zoo.cli.agent_choice import add_agent_arguments, open_agent
+from zoo.cli.elo import rate_run
+from zoo.cli.opponents import add_match_arguments, seat_opponent
 from zoo.cli.parsing import whole
 from zoo.config.options import EVAL_WIDTH, FINAL_SEED, MAX_EPISODES
 from zoo.errors import blame_run
 
+if TYPE_CHECKING:
+    from zoo.agents.agent_file import Agent
+    from zoo.scoring.episodes import Scorer
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_agent_arguments(parser)
+    add_match_arguments(parser)
     add = parser.add_argument
-    add("--episodes", type=whole(1, MAX_EPISODES), default=100, metavar="N", help="default: 100")
+    add("--episodes", "--games", type=whole(1, MAX_EPISODES), metavar="N", help="default: 100, or 240 games")
     add("--seed", type=whole(0, 2**32 - 1), default=FINAL_SEED, help="of the first episode (default: as a final score)")
     add("--n-eval-envs", type=whole(1), default=EVAL_WIDTH, metavar="N", help="episodes played at once")
+    add("--elo", action="store_true", help="rate the models that a run of a game kept, by a round robin")
     add("--json", action="store_true", help="print one result object, and nothing else")
 
 
 def run(args: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr):
         agent, scorer = open_agent(args, args.n_eval_envs)
-        from zoo.scoring.provenance import make_result
+        with closing(scorer):
+            report = rate_run(args, agent, scorer) if args.elo else _score(args, agent, scorer)
+    print(report)
 
-        with closing(scorer), blame_run("The evaluation failed"):
-            result = make_result(agent, scorer.score(agent, args.episodes, args.seed, not args.stochastic))
-    print(result.to_json().rstrip() if args.json else result.summary())
+
+def _score(args: argparse.Namespace, agent: "Agent", scorer: "Scorer") -> str:
+    from zoo.scoring.provenance import make_result
+
+    seat_opponent(args, scorer)
+    with blame_run("The evaluation failed"):
+        scores = scorer.score(agent, args.episodes or scorer.final_episodes, args.seed, not args.stochastic)
+    result = make_result(agent, scores)
+    return result.to_json().rstrip() if args.json else result.summary()

@@ -15,6 +15,11 @@ FINAL_SEED = 2_000_000_000
 
 MAX_EPISODES = 100_000
 
+SIMULATIONS = 200
+"""A move, for an agent that searches."""
+
+MAX_SIMULATIONS = 1_000_000
+
 SELECTION_SEED = FINAL_SEED + MAX_EPISODES
 """The same for the evaluations in mid-training, which choose the best model."""
 
@@ -26,13 +31,13 @@ RESERVED_SEEDS = range(FINAL_SEED, SELECTION_SEED + MAX_EPISODES)
 
 @dataclass(frozen=True)
 class Options:
-    """Stored as a run's ``args.yml``. Each field is a flag of ``train``."""
+    """Stored as a run's ``args.yml``. Each field is a flag of ``train``. None leaves the choice to the run."""
 
     eval_freq: int | None = None
-    eval_episodes: int = 5
-    final_episodes: int = 100
+    eval_episodes: int | None = None
+    final_episodes: int | None = None
     n_eval_envs: int = EVAL_WIDTH
-    save_freq: int = -1
+    save_freq: int | None = None
     save_replay_buffer: bool = False
     checkpoint_seconds: float = 30.0
     tensorboard_log: str | None = None

@@ -35,6 +35,9 @@ _SETTINGS: dict[str, Any] = {
     "policy": str,
     "frame_stack": int | None,
     "eval_max_steps": int | None,
+    "eval_opponent": str | None,
+    "eval_simulations": int | None,
+    "eval_opening_moves": int | None,
     "noise_type": Literal["normal", "ornstein-uhlenbeck"] | None,
     "noise_std": float | None,
 }
@@ -48,6 +51,7 @@ _STRUCTURED = (
     "policy_kwargs",
 )
 TEACHING = ("demos", "expert", "n_demos")
+MATCH_SETTINGS = ("eval_opponent", "eval_simulations", "eval_opening_moves")
 SUPPLIED = ("demonstrations", "expert", "observation_space", "action_space")
 """Arguments of an algorithm that the zoo gives it, and no configuration does."""
 _FLAGS = {"verbose": "--verbose", "device": "--device", "tensorboard_log": "--tensorboard-log"}
@@ -147,6 +151,7 @@ def check(given: Located) -> RunConfig:
     _check_combinations(values, settings.origins, spec.name, takes_noise="action_noise" in own)
 
     _check_teaching(values, settings.origins, spec)
+    _check_self_play(settings, spec)
 
     monitor_kwargs, monitor_origin = _mapping(settings, "monitor_kwargs")
     monitor_options = {key: kind for key, kind in parameters_of(Monitor).items() if key.endswith("_keywords")}
@@ -183,10 +188,20 @@ def _check_teaching(values: dict[str, Any], origins: dict[str, str], spec: AlgoS
     if given and not spec.imitates:
         able = ", ".join(other.name for other in all_algorithms() if other.imitates)
         raise InputError(
-            f"{origins[given[0]]}: {spec.name} learns from reward, so it takes no {given[0]}. These do: {able}."
+            f"{origins[given[0]]}: {spec.name} learns from {spec.learns_from}, so it takes no {given[0]}. These do: {able}."
         )
     if {"demos", "expert"} <= {*given} and spec.learns_from != "expert":
         raise InputError(f"{origins['expert']}: {spec.name} takes demos or an expert to record them, not both.")
+
+
+def _check_self_play(settings: Located, spec: AlgoSpec) -> None:
+    for key in ("env_wrapper", "vec_env_wrapper", "normalize", "frame_stack", "n_envs") if spec.self_play else ():
+        if settings.get(key) and not (key in ("frame_stack", "n_envs") and settings[key] == 1):
+            remedy = "Set n_games in its place" if key == "n_envs" else "Remove it"
+            raise InputError(
+                f"{settings.origins[key]}: {spec.name} plays the game itself and steps no environment, so it takes no "
+                f"{key}. {remedy}."
+            )
 
 
 def _mapping(settings: Located, key: str) -> tuple[dict[str, Any], str]:

@@ -16,9 +16,11 @@ from zoo.scoring.result import Result
 LEADERBOARD_FORMAT = 1
 
 _Runs = dict[Path, Result]
-_NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages")
+_NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages", "eval_opponent", "eval_opening_moves")
+# Arguments of a game's environment that only training meets. They belong to a row, and not to its table.
+_OF_TRAINING = ("opponent", "seat", "reference")
 # These may change the task or give a head start, so a row never hides them.
-_ALWAYS_SHOWN = ("env_wrapper", "vec_env_wrapper", "eval_max_steps", "trained_agent", "demos", "expert", "n_demos")
+_ALWAYS_SHOWN = ("env_wrapper", "vec_env_wrapper", "eval_max_steps", "trained_agent", "demos", "expert", "n_demos", "simulations", "opponent")
 
 
 class Row(BaseModel):
@@ -41,6 +43,7 @@ class Table(BaseModel):
     env: str
     env_kwargs: dict[str, Any]
     metric: str
+    match: dict[str, Any]  # for a game: the opponent and the opening moves
     rows: list[Row]
 
 
@@ -51,8 +54,15 @@ class Leaderboard(BaseModel):
 
 
 def rank(results: _Runs, problems: list[Problem]) -> Leaderboard:
-    tables = [_table(runs) for runs in _grouped(results, lambda r: (r.env, r.env_kwargs, r.metric))]
+    tables = [_table(runs) for runs in _grouped(results, _task)]
     return Leaderboard(tables=sorted(tables, key=lambda table: table.env), problems=problems)
+
+
+def _task(result: Result) -> dict[str, Any]:
+    """What runs must share to be ranked together."""
+    match = result.match.model_dump(include={"opponent", "opening_moves"}) if result.match else {}
+    env_kwargs = {key: value for key, value in result.env_kwargs.items() if not (match and key in _OF_TRAINING)}
+    return {"env": result.env, "env_kwargs": env_kwargs, "metric": result.metric, "match": match}
 
 
 def _grouped(runs: _Runs, key: Callable[[Result], Any]) -> list[_Runs]:
@@ -70,6 +80,9 @@ def _settings(result: Result) -> dict[str, Any]:
     """What runs must share to be averaged."""
     settings = result.config | {"trained_agent": result.given.trained_agent or None, "episodes": len(result.scores)}
     settings["n_demos"] = result.given.demonstrations or None  # all of a file's, if no number was asked for
+    if result.match:
+        settings |= {"eval_simulations": None, "simulations": result.match.simulations or None}
+        settings |= {key: result.env_kwargs.get(key) for key in _OF_TRAINING}
     return {key: _canonical(value) for key, value in settings.items() if key not in _NOT_OF_A_ROW and value is not None}
 
 
@@ -91,9 +104,8 @@ def _table(runs: _Runs) -> Table:
             _row(variant, {key: own[key] for key in differing if key in own})
             for variant, own in zip(variants, settings, strict=True)
         ]
-    first = _first(runs)
     rows.sort(key=lambda row: (-row.mean, row.steps))
-    return Table(env=first.env, env_kwargs=first.env_kwargs, metric=first.metric, rows=rows)
+    return Table(**_task(_first(runs)), rows=rows)
 
 
 def _row(runs: _Runs, variant: dict[str, Any]) -> Row:

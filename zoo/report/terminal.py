@@ -15,7 +15,10 @@ def show(board: Leaderboard) -> None:
     if not console.is_terminal:
         console.width = 160
     for table in board.tables:
-        console.print(_printable(f"{table.env} {_pairs(table.env_kwargs)}".strip()), style="bold")
+        title = f"{table.env} {_pairs(table.env_kwargs)}".strip()
+        if table.match:
+            title += ", against {opponent}, after {opening_moves} random moves".format(**table.match)
+        console.print(_printable(title), style="bold")
         grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
         grid.add_column("algorithm", overflow="fold")
         for heading in (table.metric, "± over seeds", "worst seed", "seeds", "steps", "training"):
@@ -24,7 +27,7 @@ def show(board: Leaderboard) -> None:
             grid.add_row(*_cells(row))
         console.print(grid)
         if any(row.capped_episodes for row in table.rows):
-            console.print("* Some episodes were stopped at the cap of eval_max_steps.")
+            console.print(f"* Some episodes were stopped at the cap of {'max_moves' if table.match else 'eval_max_steps'}.")
         console.print()
     if board.problems:
         console.print("Not ranked", style="bold")

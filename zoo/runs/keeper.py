@@ -51,7 +51,7 @@ class Keeper(BaseCallback):
         checkpoint.restore_learner(model, self.extras)
         model._num_timesteps_at_start = model.num_timesteps
         self._saved_at = time.monotonic()
-        reason = None if run.config.spec.offline else checkpoint.restore_envs(model)
+        reason = checkpoint.restore_envs(model) if run.config.spec.steps_env else None
         set_global_states(checkpoint.generators)
         run.say(f"Resuming {run.folder.path} at step {model.num_timesteps:,} of {run.config.budget:,}.")
         if reason:

@@ -33,9 +33,12 @@ class Milestones(BaseCallback):
         given, budget = run.options.eval_freq, run.config.budget
         default = max(budget // _DEFAULT_EVALUATIONS, min(_DEFAULT_LEAST_GAP, budget))
         self.eval_freq = default if given is None else given
+        # Self-play has no score of its own to show progress, so its models are kept to be rated.
+        by_default = default if run.config.spec.self_play else -1
+        self.save_freq = by_default if run.options.save_freq is None else run.options.save_freq
 
     def _on_step(self) -> bool:
-        steps, save_freq = self.num_timesteps, self.run.options.save_freq
+        steps, save_freq = self.num_timesteps, self.save_freq
         # A last rollout may run far past a small budget, with a policy that does not change.
         counted = min(steps, self.run.config.budget)
         if self.eval_freq > 0 and counted // self.eval_freq > self.ledger.evaluated_at // self.eval_freq:
@@ -50,7 +53,7 @@ class Milestones(BaseCallback):
     def _evaluate(self, steps: int) -> None:
         run, ledger = self.run, self.ledger
         agent = run.agent()
-        scores = run.score(agent, run.options.eval_episodes, SELECTION_SEED)
+        scores = run.score(agent, run.options.eval_episodes or run.scorer.interim_episodes, SELECTION_SEED)
         if scores is None:  # it stays due, and the resumed run makes it
             return
         ledger.evaluated_at = steps
@@ -70,6 +73,5 @@ class Milestones(BaseCallback):
         capped = (
             f", {scores.capped} of the episodes stopped at the cap of {scores.cap:,} steps" if scores.capped else ""
         )
-        run.say(
-            f"step {steps:>{len(f'{run.config.budget:,}')},}: return {scores.mean:.2f}, best {ledger.best:.2f}{capped}"
-        )
+        score = f"{run.scorer.metric.replace('_', ' ')} {scores.mean:.2f}"
+        run.say(f"step {steps:>{len(f'{run.config.budget:,}')},}: {score}, best {ledger.best:.2f}{capped}")

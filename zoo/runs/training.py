@@ -37,7 +37,8 @@ from zoo.runs.signals import StopRequest
 from zoo.runs.teaching import Teaching
 from zoo.runs.training_env import make_training_env
 from zoo.runs.warm_start import warm_start
-from zoo.scoring.episodes import Scorer, Scores
+from zoo.scoring.episodes import Scores
+from zoo.scoring.matches import make_scorer
 from zoo.scoring.provenance import git_state, make_result
 from zoo.scoring.result import Result, read_result
 
@@ -106,7 +107,7 @@ def _build(
     config: RunConfig, options: Options, stack: ExitStack, resumed: RunFolder | None = None
 ) -> tuple[Run, Teaching, list[BaseCallback]]:
     git_state()  # read now, as the checkout may change while the run lasts
-    scorer = Scorer(config, options.n_eval_envs)
+    scorer = make_scorer(config, options.n_eval_envs)
     stack.callback(scorer.close)
     device = prepare_torch(scorer.env.observation_space, options.device, options.num_threads)
     teaching = Teaching.gather(config, scorer.stage.task, partial(_train_expert, options), resumed)
@@ -155,7 +156,7 @@ def _finish(run: Run, keeper: Keeper) -> Result:
                 pickle.dump(model.replay_buffer, file, protocol=pickle.HIGHEST_PROTOCOL)  # type: ignore[attr-defined]
     # The score is that of the file, which is all that the user keeps.
     agent, _ = load_agent(folder.model, Located(), run.options.device, run.options.num_threads)
-    scores = run.score(agent, run.options.final_episodes, FINAL_SEED)
+    scores = run.score(agent, run.options.final_episodes or run.scorer.final_episodes, FINAL_SEED)
     if scores is None:
         keeper.save()
         raise Stopped(run.stop.signum or 0)

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from zoo.agents.randomness import own_stream
 from zoo.config.options import EVAL_WIDTH
 from zoo.config.run_config import RunConfig
 from zoo.errors import RunError
+from zoo.scoring.result import MatchRecord
 from zoo.scoring.stage import Stage
 
 
@@ -29,6 +30,7 @@ class Scores:
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     capped: int = 0
+    match: MatchRecord | None = None
 
     @property
     def mean(self) -> float:
@@ -41,6 +43,10 @@ class Scorer:
     :param n_envs: episodes played at once, which changes the speed but not the scores
     :param taps: as ``make_env`` takes them
     """
+
+    metric: ClassVar[str] = "return"
+    final_episodes: ClassVar[int] = 100
+    interim_episodes: ClassVar[int] = 5
 
     def __init__(
         self, config: RunConfig, n_envs: int = EVAL_WIDTH, render_mode: str | None = None, **taps: Tap

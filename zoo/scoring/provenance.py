@@ -29,7 +29,7 @@ def make_result(agent: Agent, scores: Scores) -> Result:
         steps=steps,
         budget_unit=config.spec.budget_unit,
         train_seconds=agent.history.train_seconds,
-        metric="return",
+        metric="match_score" if scores.match else "return",
         mean=scores.mean,
         scores=scores.returns,
         evaluation=Evaluation(
@@ -39,6 +39,7 @@ def make_result(agent: Agent, scores: Scores) -> Result:
             capped=scores.capped,
             lengths=scores.lengths,
         ),
+        match=scores.match,
         curve=[CurvePoint(**point) for point in agent.history.curve],
         given=_given(agent, steps),
         restarts=agent.history.restarts,
@@ -53,7 +54,7 @@ def make_result(agent: Agent, scores: Scores) -> Result:
 def _given(agent: Agent, steps: int) -> Given:
     spec = agent.config.spec
     given = Given(**agent.history.given, trained_agent=bool(agent.config.settings.get("trained_agent")))
-    given.environment_steps += 0 if spec.offline else steps
+    given.environment_steps += steps if spec.steps_env else 0
     given.expert_labels += steps if spec.learns_from == "expert" else 0
     return given
 

@@ -30,6 +30,41 @@ class Evaluation(BaseModel):
     lengths: list[int]
 
 
+class Tally(BaseModel):
+    """The 95% interval of the mean match ``score`` runs from ``low`` to ``high``."""
+
+    wins: int
+    draws: int
+    losses: int
+    score: FiniteFloat
+    low: FiniteFloat
+    high: FiniteFloat
+
+    def line(self, label: str) -> str:
+        counts = "".join(f"{count:>8}" for count in (self.wins, self.draws, self.losses))
+        return f"{label:<12}{counts}   {self.score:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+class MatchRecord(BaseModel):
+    """``seats`` are the agent's results in each. ``opponents`` begin with the one that sits next after the agent."""
+
+    opponent: str
+    simulations: int
+    opening_moves: int
+    total: Tally
+    seats: list[Tally]
+    opponents: list[Tally]
+    forfeits: int
+
+    def table(self) -> str:
+        rows = [(f"in seat {seat}", tally) for seat, tally in enumerate(self.seats, 1)] + [("in all", self.total)]
+        if len(self.opponents) > 1:
+            rows += [(f"opponent {number}", tally) for number, tally in enumerate(self.opponents, 1)]
+        head = f"{'':<12}{'wins':>8}{'draws':>8}{'losses':>8}   score (95% interval)"
+        forfeits = [f"{self.forfeits} of the losses were by an illegal move."] * bool(self.forfeits)
+        return "\n".join([head, *(tally.line(label) for label, tally in rows), *forfeits])
+
+
 class Given(BaseModel):
     """What the learner had to learn from. A label is an action that an expert showed, or was asked for."""
 
@@ -58,6 +93,7 @@ class Result(BaseModel):
     mean: FiniteFloat
     scores: list[FiniteFloat] = Field(min_length=1)
     evaluation: Evaluation | None = None
+    match: MatchRecord | None = None
     curve: list[CurvePoint] = []
     given: Given = Given()
     restarts: list[int] = []
@@ -78,18 +114,24 @@ class Result(BaseModel):
         return "{\n" + ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in fields.items()) + "\n}\n"
 
     def summary(self) -> str:
-        """The score in a sentence or two."""
-        count = len(self.scores)
-        spread = f" ± {stdev(self.scores):.2f}" if count > 1 else ""
-        text = f"{self.algo} on {self.env}: mean {self.metric} {self.mean:.2f}{spread}"
-        text += f" over {count} episode{'s' * (count > 1)}, after {self.steps:,} {self.budget_unit}"
+        """The score in a sentence or two, with a table for a match."""
+        count, match = len(self.scores), self.match
+        text = f"{self.algo} on {self.env}: "
+        if match:
+            text += f"match score {self.mean:.3f} over {count} game{'s' * (count > 1)} against {match.opponent}"
+            text += f", searching {match.simulations} simulations a move" * bool(match.simulations)
+        else:
+            spread = f" ± {stdev(self.scores):.2f}" if count > 1 else ""
+            text += f"mean {self.metric} {self.mean:.2f}{spread} over {count} episode{'s' * (count > 1)}"
+        text += f", after {self.steps:,} {self.budget_unit}"
         text += "." if self.train_seconds is None else f" in {self.train_seconds:.1f} s."
         if self.evaluation and self.evaluation.capped:
+            unit, setting = ("moves", "argument max_moves") if match else ("steps", "setting eval_max_steps")
             text += (
-                f"\n{self.evaluation.capped} of them were stopped at the cap of {self.evaluation.max_steps:,} steps. "
-                "The setting eval_max_steps changes it."
+                f"\n{self.evaluation.capped} of them were stopped at the cap of {self.evaluation.max_steps:,} {unit}. "
+                f"The {setting} changes it."
             )
-        return text
+        return f"{text}\n{match.table()}" if match else text
 
 
 def read_result(path: Path) -> Result:

@@ -1,0 +1,5 @@
+from sb3_ext.alphazero.alphazero import AlphaZero, Analysis
+from sb3_ext.alphazero.checkpoints import Checkpoints
+from sb3_ext.alphazero.policies import AlphaZeroPolicy, LinePolicy, MlpPolicy, ResNetPolicy
+
+__all__ = ["AlphaZero", "AlphaZeroPolicy", "Analysis", "Checkpoints", "LinePolicy", "MlpPolicy", "ResNetPolicy"]

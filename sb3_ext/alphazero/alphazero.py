@@ -1,0 +1,320 @@
+"""AlphaZero for any number of players."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_ext.alphazero import losses
+from sb3_ext.alphazero.game_source import describe_game, game_of, rebuild_game
+from sb3_ext.alphazero.history import extend_history
+from sb3_ext.alphazero.player import SearchPlayer
+from sb3_ext.alphazero.policies import AlphaZeroPolicy, LinePolicy, MlpPolicy, ResNetPolicy
+from sb3_ext.alphazero.replay import PositionBuffer
+from sb3_ext.common import checks
+from sb3_ext.common.algorithm import SeededAlgorithm
+from sb3_ext.common.schedules import linear
+from sb3_ext.common.serialization import encode
+from sb3_ext.envs.game_env import GameEnv, game_spaces
+from sb3_ext.games import Game, Position, Positions
+from sb3_ext.games.search import Gumbel, Puct, Rule, draw, search
+from sb3_ext.games.symmetry import symmetry_tables
+
+PLAYING_SIMULATIONS = 200
+
+
+class Analysis(NamedTuple):
+    action: int
+    policy: np.ndarray
+    """[n_actions], 0 for the illegal ones."""
+    values: np.ndarray
+    """[n_players], player 0's first: each one's expected outcome."""
+
+
+class AlphaZero(SeededAlgorithm):
+    """Learns a game by self-play, with a value for each player (Petosa and Balch, 2019).
+
+    A time step is one move. A rollout is one move in each of ``n_games``, and ``gradient_steps`` updates follow it.
+
+    :param env: a ``Game``, or an environment of one, which only lends its game
+    :param search: the rule of search, in self-play and afterwards
+    :param n_simulations: for each move of self-play
+    :param n_games: played side by side, and so the size of the network's batches
+    :param buffer_size: the latest positions, from which batches are drawn
+    :param value_lambda: 1 makes the outcome the value target, and less mixes in the searches on the way to it
+    :param prior_temperature: softens the priors in self-play, as they would otherwise sharpen without end
+    :param opening_moves: each of a game's first this many moves is random with probability 0.5
+    :param exploration_eps: the probability that a later move is
+    :param vf_coef: the weight of the value loss
+    :param illegal_coef: that of the loss which keeps ``predict`` legal when it has no ``action_masks``
+    :param symmetries: whether to train on the images of positions too, if the game has any
+    :param c_scale, c_visit, max_considered: see ``Gumbel``
+    :param c_puct, dirichlet_alpha, noise_fraction: see ``Puct``
+    """
+
+    algorithm_name = "AlphaZero"
+    derived_attributes = ("_game", "_symmetries")
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": MlpPolicy,
+        "LinePolicy": LinePolicy,
+        "ResNetPolicy": ResNetPolicy,
+        "CnnPolicy": ResNetPolicy,
+    }
+    policy: AlphaZeroPolicy
+
+    def __init__(
+        self,
+        policy: str | type[AlphaZeroPolicy],
+        env: Game | GymEnv | str | None,
+        learning_rate: float | Schedule = linear(5e-3),
+        search: Literal["gumbel", "puct"] = "gumbel",
+        n_simulations: int = 32,
+        n_games: int = 256,
+        buffer_size: int = 50_000,
+        batch_size: int = 256,
+        gradient_steps: int = 4,
+        value_lambda: float = 0.8,
+        prior_temperature: float = 1.25,
+        opening_moves: int = 4,
+        exploration_eps: float = 0.03,
+        vf_coef: float = 1.0,
+        illegal_coef: float = 0.1,
+        symmetries: bool = True,
+        c_scale: float = Gumbel.c_scale,
+        c_visit: float = Gumbel.c_visit,
+        max_considered: int = Gumbel.max_considered,
+        c_puct: float = Puct.c_puct,
+        dirichlet_alpha: float = Puct.dirichlet_alpha,
+        noise_fraction: float = Puct.noise_fraction,
+        stats_window_size: int = 1000,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+        _init_setup_model: bool = True,
+    ) -> None:
+        super().__init__(
+            policy,
+            env,  # type: ignore[arg-type]
+            learning_rate,
+            policy_kwargs,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            verbose=verbose,
+            device=device,
+            support_multi_env=True,
+            seed=seed,
+            supported_action_spaces=(spaces.Discrete,),
+        )
+        self.search = search
+        self.n_simulations = n_simulations
+        self.n_games = n_games
+        self.buffer_size = buffer_size
+        self.batch_size = batch_size
+        self.gradient_steps = gradient_steps
+        self.value_lambda = value_lambda
+        self.prior_temperature = prior_temperature
+        self.opening_moves = opening_moves
+        self.exploration_eps = exploration_eps
+        self.vf_coef = vf_coef
+        self.illegal_coef = illegal_coef
+        self.symmetries = symmetries
+        self.c_scale, self.c_visit, self.max_considered = c_scale, c_visit, max_considered
+        self.c_puct, self.dirichlet_alpha, self.noise_fraction = c_puct, dirichlet_alpha, noise_fraction
+        self.loss_history: list[dict[str, Any]] = []
+        self.replay_buffer: PositionBuffer | None = None
+        self._game: Game | None = None
+        self._game_description: dict[str, Any] = {}
+        if _init_setup_model:
+            self._setup_model()
+
+    @staticmethod
+    def _wrap_env(env: Game | GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        return SeededAlgorithm._wrap_env(GameEnv(env) if isinstance(env, Game) else env, verbose, monitor_wrapper)
+
+    def _setup_model(self) -> None:
+        if self.search not in ("gumbel", "puct"):
+            raise ValueError(f"search is {self.search!r}, but it must be 'gumbel' or 'puct'.")
+        checks.at_least(self, 1, "n_simulations n_games batch_size gradient_steps max_considered")
+        checks.at_least(self, 0, "opening_moves vf_coef illegal_coef c_scale c_visit c_puct")
+        checks.at_least(self, self.n_games, "buffer_size")
+        checks.shares(self, "value_lambda exploration_eps noise_fraction")
+        checks.above_zero(self, "dirichlet_alpha prior_temperature")
+        if isinstance(self.replay_buffer, dict):  # as a file holds it
+            self.replay_buffer = PositionBuffer.from_state(self.replay_buffer)
+        if self.env is not None:
+            self._use_game(game_of(self.env))
+        elif not self._game_description:
+            raise ValueError("AlphaZero needs a Game, or the environment of one, as env.")
+        self._setup_lr_schedule()
+        self._setup_generators()
+        self.policy = self._make_policy(n_players=self.n_players)
+
+    def _use_game(self, game: Game) -> None:
+        if game.n_players != getattr(self, "n_players", game.n_players):
+            raise ValueError(f"The model is for {self.n_players} players, but {game} has {game.n_players}.")
+        description = describe_game(game)
+        if repr(description) != repr(self._game_description):
+            self.replay_buffer = None  # its open games may not be legal in this one
+        self.n_players: int = game.n_players
+        self._game, self._game_description = game, description
+
+    def set_env(self, env: Game | GymEnv, force_reset: bool = True) -> None:
+        super().set_env(env, force_reset)  # type: ignore[arg-type]
+        assert self.env is not None
+        self._use_game(game_of(self.env))
+
+    @property
+    def game(self) -> Game:
+        """The environment's. A model that was loaded without one makes it again."""
+        if self._game is None:
+            self._game = rebuild_game(self._game_description)
+        return self._game
+
+    @property
+    def rule(self) -> Rule:
+        if self.search == "puct":
+            return Puct(self.c_puct, self.dirichlet_alpha, self.noise_fraction)
+        return Gumbel(self.c_scale, self.c_visit, self.max_considered)
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 20,
+        tb_log_name: str = "AlphaZero",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Play ``total_timesteps`` moves, rounded up to whole rollouts, and log every ``log_interval`` rollouts."""
+        total_timesteps, callback = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
+        callback.on_training_start(locals(), globals())
+        assert self.replay_buffer is not None
+        games, _ = Positions.of([Position.after(self.game, moves) for moves in self.replay_buffer.open_games])
+        while self.num_timesteps < total_timesteps:
+            self._update_current_progress_remaining(self.num_timesteps, total_timesteps)
+            callback.on_rollout_start()
+            self._play(games)
+            if not self._count_moves(callback):
+                break
+            callback.on_rollout_end()
+            self.train(self.gradient_steps, self.batch_size)
+            if log_interval and self.replay_buffer.n_added % log_interval == 0:
+                self.dump_logs()
+        callback.on_training_end()
+        return self
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        game = self.game
+        if self.env is None:
+            self.set_env(game)
+        if self.replay_buffer is None or len(self.replay_buffer.open_games) != self.n_games:
+            sizes = (self.buffer_size, self.n_games, game_spaces(game)[0], game.n_actions, game.n_players)
+            self.replay_buffer = PositionBuffer(*sizes)
+        cells, actions = symmetry_tables(game)
+        self._symmetries = (cells, actions) if self.symmetries else (cells[:1], actions[:1])
+        return super()._setup_learn(*args, **kwargs)
+
+    def _play(self, games: Positions) -> None:
+        """One move in each game. Those that end start again."""
+        buffer, slots = self.replay_buffer, np.arange(self.n_games)
+        assert buffer is not None
+        self.policy.set_training_mode(False)
+        evaluator = partial(self.policy.evaluate, temperature=self.prior_temperature)
+        result = search(games, slots, evaluator, self.rule, self.n_simulations, self._rng)
+        in_opening = np.fromiter(map(len, buffer.open_games), int) < self.opening_moves
+        is_random = self._rng.random(self.n_games) < np.where(in_opening, 0.5, self.exploration_eps)
+        actions = np.where(is_random, draw(games.legal, self._rng), result.actions)
+        buffer.add(games, result, actions, followed=~is_random)
+        games.advance(slots, actions, slots)
+        if len(ended := np.flatnonzero(games.over)):
+            outcomes = games.outcome[ended]
+            lengths = buffer.end_games(ended, outcomes, self.value_lambda)
+            games.put(ended, Position(self.game))
+            self._episode_num += len(ended)
+            assert isinstance(self.ep_info_buffer, deque)
+            self.ep_info_buffer.extend(
+                {"r": outcome[0], "l": length, "draw": min(outcome) == max(outcome)}
+                for outcome, length in zip(outcomes.tolist(), lengths.tolist(), strict=True)
+            )
+
+    def _count_moves(self, callback: BaseCallback) -> bool:
+        for _ in range(self.n_games):
+            self.num_timesteps += 1
+            if not callback.on_step():
+                return False
+        return True
+
+    def train(self, gradient_steps: int, batch_size: int) -> None:
+        """Fit the network to the searches' policies and to the value targets."""
+        assert self.replay_buffer is not None
+        self.policy.set_training_mode(True)
+        self._update_learning_rate(self.policy.optimizer)
+        totals = th.zeros(3, device=self.device)
+        for _ in range(gradient_steps):
+            batch = self.replay_buffer.sample(batch_size, self._symmetries, self._rng)
+            observations, legal, policies, targets = (th.from_numpy(array).to(self.device) for array in batch)
+            logits, values = self.policy(observations)
+            policy_loss, illegal_loss = losses.policy_losses(logits, legal, policies)
+            value_loss = losses.value_loss(values, targets)
+            self.policy.optimizer.zero_grad()
+            (policy_loss + self.vf_coef * value_loss + self.illegal_coef * illegal_loss).backward()
+            self.policy.optimizer.step()
+            totals += th.stack([policy_loss, value_loss, illegal_loss]).detach()
+        self.policy.set_training_mode(False)
+        self._n_updates += gradient_steps
+        means = (totals / gradient_steps).tolist()
+        extend_history(self.loss_history, self.num_timesteps, *means[:2])
+        for name, mean in zip(("policy_loss", "value_loss", "illegal_loss"), means, strict=True):
+            self.logger.record(f"train/{name}", mean)
+
+    def dump_logs(self) -> None:
+        seconds = max((time.time_ns() - self.start_time) / 1e9, 1e-9)
+        if self.ep_info_buffer:
+            for name, key in (("ep_rew_mean", "r"), ("ep_len_mean", "l"), ("draw_rate", "draw")):
+                self.logger.record(f"rollout/{name}", np.mean([game[key] for game in self.ep_info_buffer]))
+        self.logger.record("time/episodes", self._episode_num, exclude="tensorboard")
+        self.logger.record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
+        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.dump(self.num_timesteps)
+
+    def predict(
+        self,
+        observation: np.ndarray | dict[str, np.ndarray],
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The network's move, without search. Only ``action_masks`` makes sure that it is legal."""
+        return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
+
+    def as_player(self, n_simulations: int = PLAYING_SIMULATIONS, deterministic: bool = True) -> SearchPlayer:
+        """For a ``Match``, or as an environment's opponent. With no simulations it is the bare network."""
+        return SearchPlayer(self.policy, self.rule, n_simulations, deterministic)
+
+    def analyze(self, moves: Iterable[int] = (), n_simulations: int = PLAYING_SIMULATIONS) -> Analysis:
+        """Search the position that the actions ``moves`` lead to from the start."""
+        result = self.as_player(n_simulations).search([Position.after(self.game, moves)])
+        return Analysis(int(result.actions[0]), result.policies[0], result.values[0])
+
+    def _encode_attribute(self, name: str) -> Any:
+        if name == "replay_buffer" and self.replay_buffer is not None:
+            return encode(self.replay_buffer.state())
+        return super()._encode_attribute(name)
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "policy.optimizer"], []

@@ -1,0 +1,41 @@
+"""Where a model gets its game: from an environment, or from what its file says of it."""
+
+from typing import Any
+
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, is_vecenv_wrapped
+
+from sb3_ext.common.names import find_class, name_of
+from sb3_ext.common.serialization import decode, encode
+from sb3_ext.envs.game_env import game_spaces
+from sb3_ext.games import Game
+
+
+def game_of(env: VecEnv) -> Game:
+    """Self-play uses the game and never the environment, so a wrapper that changes what an agent sees is refused."""
+    game = getattr(env.get_attr("unwrapped", indices=0)[0], "game", None)
+    if not isinstance(game, Game):
+        raise ValueError("AlphaZero needs a Game, or the environment of one such as TicTacToe-v0.")
+    if is_vecenv_wrapped(env, VecNormalize) or (env.observation_space, env.action_space) != game_spaces(game):
+        raise ValueError("AlphaZero sees the game's own observations and actions, so no wrapper may change them.")
+    return game
+
+
+def describe_game(game: Game) -> dict[str, Any]:
+    """Plain data. If only pickle could hold the game's arguments, they are left out."""
+    try:
+        arguments = decode(encode(game.arguments))
+    except TypeError:
+        arguments = None
+    return {"class": name_of(type(game)), "arguments": arguments, "max_moves": game.max_moves}
+
+
+def rebuild_game(description: dict[str, Any]) -> Game:
+    try:
+        if description["arguments"] is None:
+            raise LookupError(f"the arguments of {description['class']} could not be saved")
+        args, kwargs = description["arguments"]
+        game = find_class(description["class"], Game)(*args, **kwargs)
+    except LookupError as error:
+        raise ValueError(f"The model's game cannot be made: {error}. Pass the game to load, as env.") from error
+    game.max_moves = description["max_moves"]
+    return game

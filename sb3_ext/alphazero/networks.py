@@ -1,0 +1,107 @@
+"""The built-in networks.
+
+Each maps observations, [B, *shape], to move logits, [B, n_actions], and values between -1 and 1, [B, n_players]. The
+values begin with the mover's and go on in the order of the seats.
+"""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from sb3_ext.alphazero.patterns import LinePatterns
+from sb3_ext.common.mlp import make_mlp
+
+
+class MlpNetwork(nn.Module):
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        n_actions: int,
+        n_players: int,
+        net_arch: Sequence[int] = (256, 256),
+        activation_fn: type[nn.Module] = nn.ReLU,
+    ) -> None:
+        super().__init__()
+        self.n_actions = n_actions
+        self.layers = make_mlp(math.prod(shape), net_arch, n_actions + n_players, activation_fn, layer_norm=False)
+        for layer in self.layers:
+            if isinstance(layer, nn.ReLU):
+                layer.inplace = True
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.layers(observations.flatten(1))
+        return outputs[:, : self.n_actions], outputs[:, self.n_actions :].tanh()
+
+
+class LineNetwork(nn.Module):
+    """For boards with a plane for each player's pieces: ``LinePatterns``, then an MLP over all cells' features."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        n_actions: int,
+        n_players: int,
+        line_length: int = 4,
+        n_features: int = 8,
+        net_arch: Sequence[int] = (128, 64),
+    ) -> None:
+        super().__init__()
+        _check_planes(shape, "A line network")
+        self.patterns = LinePatterns(shape, line_length, n_features)
+        self.mlp = MlpNetwork((*shape[1:], n_features), n_actions, n_players, net_arch)
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        return self.mlp(self.patterns(observations).relu_())
+
+
+class ResNetwork(nn.Module):
+    """For observations of [planes, rows, columns]. ``squeeze_excitation`` is that of Hu et al. (2018)."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        n_actions: int,
+        n_players: int,
+        n_blocks: int = 3,
+        n_channels: int = 32,
+        squeeze_excitation: bool = False,
+    ) -> None:
+        super().__init__()
+        _check_planes(shape, "A residual network")
+        blocks = [_Block(n_channels, squeeze_excitation) for _ in range(n_blocks)]
+        self.trunk = nn.Sequential(_convolution(shape[0], n_channels, 3), nn.ReLU(True), *blocks)
+        head_channels = max(n_channels // 4, 1)
+        self.squeeze = nn.Sequential(_convolution(n_channels, head_channels, 1), nn.ReLU(True), nn.Flatten())
+        width = head_channels * shape[1] * shape[2]
+        self.policy_head = nn.Linear(width, n_actions)
+        self.value_head = make_mlp(width, [64], n_players, nn.ReLU, layer_norm=False).append(nn.Tanh())
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        # With the channels last in memory, a CPU's convolutions are faster.
+        features = self.squeeze(self.trunk(observations.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)))
+        return self.policy_head(features), self.value_head(features)
+
+
+class _Block(nn.Module):
+    def __init__(self, n_channels: int, squeeze_excitation: bool) -> None:
+        super().__init__()
+        first, second = (_convolution(n_channels, n_channels, 3) for _ in range(2))
+        self.layers = nn.Sequential(first, nn.ReLU(True), second)
+        hidden = [max(n_channels // 4, 1)]
+        self.gate = make_mlp(n_channels, hidden, n_channels, nn.ReLU, layer_norm=False) if squeeze_excitation else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        change = self.layers(x)
+        if self.gate is not None:
+            change = change * self.gate(change.mean(dim=(2, 3))).sigmoid()[:, :, None, None]
+        return (x + change).relu_()
+
+
+def _check_planes(shape: tuple[int, ...], who: str) -> None:
+    if len(shape) != 3:
+        raise ValueError(f"{who} needs observations of [planes, rows, columns], not {list(shape)}. Use MlpPolicy.")
+
+
+def _convolution(n_inputs: int, n_outputs: int, size: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(n_inputs, n_outputs, size, padding=size // 2, bias=False), nn.BatchNorm2d(n_outputs))

@@ -1,0 +1,172 @@
+"""AlphaZero's policies: a network behind SB3's interface, and behind search's."""
+
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import Schedule
+from torch import Tensor, nn
+
+from sb3_ext.alphazero.losses import from_seat
+from sb3_ext.alphazero.networks import LineNetwork, MlpNetwork, ResNetwork
+from sb3_ext.common.optim import FusedAdam
+from sb3_ext.games import Positions
+
+
+class AlphaZeroPolicy(BasePolicy):
+    """:param net_arch: the MLP's hidden widths; two of 256 by default
+    :param network_class: replaces the MLP. It is built as ``network_class(shape, n_actions, n_players,
+        **network_kwargs)``, and does what those in ``networks`` do.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Discrete,
+        lr_schedule: Schedule,
+        n_players: int,
+        net_arch: list[int] | None = None,
+        activation_fn: type[nn.Module] | None = None,
+        network_class: type[nn.Module] = MlpNetwork,
+        network_kwargs: dict[str, Any] | None = None,
+        optimizer_class: type[th.optim.Optimizer] = FusedAdam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(observation_space, action_space, optimizer_class=optimizer_class, normalize_images=False)
+        self.optimizer_kwargs = optimizer_kwargs or {}
+        named = {"net_arch": net_arch, "activation_fn": activation_fn}
+        self.n_players, self.network_class = n_players, network_class
+        self.network_kwargs = {name: value for name, value in named.items() if value is not None} | (
+            network_kwargs or {}
+        )
+        self.network = network_class(observation_space.shape, int(action_space.n), n_players, **self.network_kwargs)
+        self._check_outputs(observation_space.shape, int(action_space.n))
+        self.optimizer = optimizer_class(self.parameters(), **{"lr": lr_schedule(1)} | self.optimizer_kwargs)
+
+    @th.no_grad()
+    def _check_outputs(self, shape: tuple[int, ...], n_actions: int) -> None:
+        self.set_training_mode(False)
+        outputs = self.network(th.zeros(2, *shape))
+        found = [list(output.shape) for output in outputs] if isinstance(outputs, tuple | list) else "one tensor"
+        if found != [[2, n_actions], [2, self.n_players]]:
+            raise ValueError(
+                f"For 2 observations, {self.network_class.__name__} must give logits of [2, {n_actions}] and values of "
+                f"[2, {self.n_players}], but it gave {found}."
+            )
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        own = ("observation_space", "action_space", "n_players", "network_class", "network_kwargs", "optimizer_class")
+        return {name: getattr(self, name) for name in (*own, "optimizer_kwargs")} | {"lr_schedule": self._dummy_schedule}
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits for all moves, legal or not, and the values, the mover's first."""
+        return self.network(observations.float())
+
+    def evaluate(self, positions: Positions, slots: np.ndarray, temperature: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """Search's ``Evaluator``, with the logits divided by ``temperature``. Call ``set_training_mode(False)`` first."""
+        with th.inference_mode():
+            logits, values = self(th.from_numpy(positions.observe(slots)).to(self.device))
+        return logits.cpu().numpy() / temperature, from_seat(values.cpu().numpy(), -positions.player[slots])
+
+    def _predict(self, observation: Any, deterministic: bool = False, masks: Tensor | None = None) -> Tensor:
+        logits = self(observation)[0]
+        if masks is not None:
+            logits = logits.masked_fill(~masks, -th.inf)
+        return logits.argmax(dim=1) if deterministic else th.multinomial(logits.softmax(dim=1), 1).squeeze(1)
+
+    def predict(
+        self,
+        observation: np.ndarray | dict[str, np.ndarray],
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The network's move, without search. ``action_masks`` is as sb3-contrib's ``MaskablePPO`` takes it."""
+        if action_masks is None:
+            return super().predict(observation, state, episode_start, deterministic)
+        self.set_training_mode(False)
+        batch: Any
+        batch, is_batch = self.obs_to_tensor(observation)
+        masks = th.as_tensor(np.asarray(action_masks, bool), device=self.device)
+        shape = (len(batch), spaces.flatdim(self.action_space))
+        if masks.numel() != shape[0] * shape[1]:
+            raise ValueError(f"action_masks has the shape {tuple(masks.shape)}, but it must be {shape[not is_batch :]}.")
+        if not (masks := masks.reshape(shape)).any(dim=1).all():
+            raise ValueError("action_masks allows no action. Is the game over?")
+        with th.no_grad():
+            actions = self._predict(batch, deterministic, masks).cpu().numpy()
+        return actions if is_batch else actions.squeeze(axis=0), state
+
+
+MlpPolicy = AlphaZeroPolicy
+
+
+class _FixedNetworkPolicy(AlphaZeroPolicy):
+    """Its constructor takes its network's arguments by name."""
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        parameters = super()._get_constructor_parameters()
+        del parameters["network_class"]
+        return parameters.pop("network_kwargs") | parameters
+
+
+class ResNetPolicy(_FixedNetworkPolicy):
+    """A residual network of ``n_blocks`` with ``n_channels`` each."""
+
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Discrete,
+        lr_schedule: Schedule,
+        n_players: int,
+        n_blocks: int = 3,
+        n_channels: int = 32,
+        squeeze_excitation: bool = False,
+        optimizer_class: type[th.optim.Optimizer] = FusedAdam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            n_players,
+            network_class=ResNetwork,
+            network_kwargs={"n_blocks": n_blocks, "n_channels": n_channels, "squeeze_excitation": squeeze_excitation},
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )
+
+
+class LinePolicy(_FixedNetworkPolicy):
+    """For boards on which straight lines matter. It gives each cell ``n_features`` from a table of all lines of
+    ``line_length``, and passes them to an MLP.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Discrete,
+        lr_schedule: Schedule,
+        n_players: int,
+        line_length: int = 4,
+        n_features: int = 8,
+        net_arch: list[int] | None = None,
+        optimizer_class: type[th.optim.Optimizer] = FusedAdam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        if observation_space.dtype != np.int8:
+            raise ValueError("A line network needs observations of booleans, a plane for each kind of piece.")
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            n_players,
+            net_arch,
+            network_class=LineNetwork,
+            network_kwargs={"line_length": line_length, "n_features": n_features},
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )

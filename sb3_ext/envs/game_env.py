@@ -1,0 +1,124 @@
+"""A game as an environment for one agent, whose opponents are part of it."""
+
+import inspect
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from sb3_ext.common.names import find_class
+from sb3_ext.games import Game, LineGame, OpenSpielGame, Player, Position, make_player
+from sb3_ext.games.checker import refuse_unplayable
+
+_METADATA = {"render_modes": ["human", "ansi", "rgb_array"], "render_fps": 2}
+
+
+class GameEnv(gym.Env):
+    """A step is the agent's move and all replies to it. The only reward is the agent's outcome, at the end.
+
+    An illegal action loses the game, so that algorithms which know no masks can play too.
+
+    :param opponent: who has the other seats: ``"random"``, ``"perfect"``, ``"mcts:N"`` or a ``Player``
+    :param seat: the agent's, from 0; by default a random one in each game
+    :param reference: the player that the zoo scores agents against, unless another is named
+    :param max_moves: replaces the game's move limit
+    """
+
+    metadata = _METADATA
+
+    def __init__(
+        self,
+        game: Game,
+        opponent: str | Player = "random",
+        seat: int | None = None,
+        reference: str = "random",
+        max_moves: int | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        if max_moves is not None:
+            game.max_moves = max_moves
+        refuse_unplayable(game)
+        if seat is not None and seat not in range(game.n_players):
+            raise ValueError(f"seat is {seat!r}, but it must be from 0 to {game.n_players - 1}.")
+        self.game, self.reference, self.render_mode = game, reference, render_mode
+        self.opponent = opponent if isinstance(opponent, Player) else make_player(opponent, game)
+        self.observation_space, self.action_space = game_spaces(game)
+        self.position = Position(game)
+        self.seat, self._fixed_seat = seat or 0, seat
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        for _ in range(100):  # a game may end before a seat's first turn
+            drawn = int(self.np_random.integers(self.game.n_players))
+            self.seat = drawn if self._fixed_seat is None else self._fixed_seat
+            self.position = Position(self.game)
+            self._let_opponents_move()
+            if self.position.outcome is None:
+                return self.observation(), {"seat": self.seat}
+        raise ValueError(f"{self.game} keeps ending before seat {self.seat} has a turn.")
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self.position.outcome is not None:
+            raise gym.error.ResetNeeded("The game is over. Call reset.")
+        is_legal = (action := int(np.asarray(action).item())) in self.position.legal
+        self.position = self.position.play(action) if is_legal else self.position.forfeited()
+        self._let_opponents_move()
+        outcome, stopped = self.position.outcome, self.position.stopped
+        reward = 0.0 if outcome is None else float(outcome[self.seat])
+        info = {"seat": self.seat, "illegal_move": not is_legal}
+        return self.observation(), reward, outcome is not None and not stopped, stopped, info
+
+    def action_masks(self) -> np.ndarray:
+        return self.position.mask()
+
+    def render(self) -> Any:
+        from rich.console import Console
+
+        from sb3_ext.games import drawing
+
+        if self.render_mode == "rgb_array":
+            return drawing.as_frame(self.position)
+        text = drawing.as_text(self.position).append(f"\n{drawing.status(self.position)}\n")
+        if self.render_mode == "human":
+            Console().print(text, soft_wrap=True)
+        return text.plain if self.render_mode == "ansi" else None
+
+    def _let_opponents_move(self) -> None:
+        while self.position.outcome is None and self.position.player != self.seat:
+            self.position = self.position.play(self.opponent.act([self.position], self.np_random)[0])
+        if self.render_mode == "human":
+            self.render()
+
+    def observation(self) -> np.ndarray:
+        return self.position.observe(self.observation_space.shape).astype(self.observation_space.dtype)
+
+
+def game_spaces(game: Game) -> tuple[spaces.Box, spaces.Discrete]:
+    """Observations of small integers stay small, and all others are float32."""
+    observation = Position(game).observe()
+    if observation.dtype == bool or type(game).observe is LineGame.observe:
+        return spaces.Box(0, 1, observation.shape, np.int8), spaces.Discrete(game.n_actions)
+    largest = np.finfo(np.float32).max / 2
+    return spaces.Box(-largest, largest, observation.shape, np.float32), spaces.Discrete(game.n_actions)
+
+
+def make_game_env(game: Game | type[Game] | str | None = None, **kwargs: Any) -> GameEnv:
+    """The arguments that ``GameEnv`` does not take go to the game's class."""
+    if game is None:
+        raise ValueError("The argument game must name a subclass of Game, as in game:my_module.MyGame.")
+    if isinstance(game, Game):
+        return GameEnv(game, **kwargs)
+    own = {name: kwargs.pop(name) for name in inspect.signature(GameEnv).parameters if name in kwargs}
+    return GameEnv((find_class(game, Game) if isinstance(game, str) else game)(**kwargs), **own)
+
+
+def make_open_spiel_env(game: str | None = None, **kwargs: Any) -> GameEnv:
+    if game is None:
+        raise ValueError("The argument game must name one of OpenSpiel's, as in game:breakthrough.")
+    own = {name: kwargs.pop(name) for name in inspect.signature(GameEnv).parameters if name in kwargs}
+    return GameEnv(OpenSpielGame(game, **kwargs), **own)
+
+
+# Gymnasium looks here for the render modes before it calls an entry point.
+make_game_env.metadata = make_open_spiel_env.metadata = _METADATA  # type: ignore[attr-defined]

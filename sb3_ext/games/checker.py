@@ -1,0 +1,92 @@
+"""Plays a game at random, to find what it gets wrong."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+
+import numpy as np
+
+from sb3_ext.games.game import Game, GameError
+from sb3_ext.games.position import Position
+from sb3_ext.games.symmetry import symmetry_tables
+
+_QUICK_MOVES = 100
+_REPEATS = 3
+
+
+def check_game(game: Game, n_games: int = 100, seed: int = 0) -> list[str]:
+    """What ``n_games`` random games show to be wrong: the first case of each fault, with the moves that led there."""
+    faults: dict[str, str] = {}
+    rng, legal_by_sight = np.random.default_rng(seed), dict[bytes, Position]()
+    n_stopped = 0
+    for _ in range(n_games):
+        try:
+            *open_positions, last = _random_game(game, rng)
+            n_stopped += last.stopped
+            _check_symmetries(open_positions)
+            for position in open_positions:
+                twin = legal_by_sight.setdefault(position.observe().tobytes(), position)
+                if {*twin.legal} != {*position.legal}:
+                    position.blame(
+                        f"observe leaves hidden information out: the legal moves differ {twin.where}, which looks alike"
+                    )
+        except GameError as error:
+            faults.setdefault(" ".join(str(error).partition("at fault: ")[2].split()[:4]), str(error))
+    if n_stopped == n_games:
+        faults["never ends"] = f"{game} never ended: every game was stopped at the limit of {game.max_moves} moves."
+    return list(faults.values())
+
+
+def refuse_unplayable(game: Game) -> None:
+    """Raise ``GameError`` if a few random moves show a fault that would make search wrong."""
+    rng = np.random.default_rng(0)
+    for _ in islice((position for _ in count() for position in _random_game(game, rng)), _QUICK_MOVES):
+        pass
+
+
+def _random_game(game: Game, rng: np.random.Generator) -> Iterator[Position]:
+    for name in ("n_players", "n_actions", "max_moves"):
+        value = getattr(game, name, None)
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise GameError(f"{game} is at fault: {name} must be a whole number of at least 1, but it is {value!r}.")
+    position = Position(game)
+    shape = position.observe().shape
+    if position.outcome is not None:
+        position.blame("the game is over before the first move")
+    if any(_looks(Position(game)) != _looks(position) for _ in range(_REPEATS)):
+        position.blame("chance cannot be searched, and initial_state gave different states")
+    yield position
+    while position.outcome is None:
+        action, before = position.legal[rng.integers(len(position.legal))], _looks(position)
+        following = position.play(action)
+        if _looks(position) != before:
+            following.blame("next_state changed the state that it was given. Copy it first")
+        if any(_looks(position.play(action)) != _looks(following) for _ in range(_REPEATS)):
+            following.blame("chance cannot be searched, and the last move had different results")
+        position = following
+        position.observe(shape)
+        yield position
+
+
+def _looks(position: Position) -> tuple[object, ...]:
+    """All that the game tells of a state, asked anew. A key will not do, as equal states may have different keys."""
+    game, state = position.game, position.state
+    outcome = position.ask(game.outcome, state)
+    seen = position.observe().tobytes()
+    if outcome is not None:
+        return seen, repr(outcome)
+    return seen, position.ask(game.player, state), position.ask(lambda: sorted(game.legal_actions(state)))
+
+
+def _check_symmetries(positions: list[Position]) -> None:
+    """Play each image of the game beside it. One that also changes the starting position cannot be tried."""
+    game = positions[0].game
+    for cells, actions in list(zip(*symmetry_tables(game), strict=True))[1:]:
+        image = positions[0]
+        for position in positions:
+            if position.moves:
+                image = image.play(int(np.flatnonzero(actions == position.moves[-1])[0]))
+            same_sight = np.array_equal(image.observe().ravel(), position.observe().ravel()[cells])
+            if not (same_sight and np.array_equal(image.mask(), position.mask()[actions])):
+                if not position.moves:
+                    break
+                position.blame(f"symmetries gives an image that is not the position {image.where}")

@@ -1,0 +1,93 @@
+"""A position as coloured text, and as a picture."""
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from rich.text import Text
+
+from sb3_ext.games.lines import MARKS, LineGame
+from sb3_ext.games.position import Position
+
+# Okabe and Ito's colours, which people with colour blindness can tell apart.
+_COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#0072b2")
+_BACKGROUND, _HOLE, _INK = "#22303c", "#3a4a58", "#ffffff"
+_CELL, _LETTER, _CAPTION = 56, (10, 18), 32
+_SMOOTHING = 2
+
+
+def colour(player: int) -> str:
+    return _COLOURS[player % len(_COLOURS)]
+
+
+def seat_name(position: Position, player: int) -> str:
+    """People count seats from 1."""
+    has_marks = position.game.board(position.state) is not None
+    return f"seat {player + 1}" + f" ({_mark(player)})" * has_marks
+
+
+def status(position: Position) -> str:
+    """Who moves, or how the game ended."""
+    outcome = position.outcome
+    if outcome is None:
+        return f"{seat_name(position, position.player)} to move"
+    if position.stopped:
+        return f"a draw, at the limit of {position.game.max_moves} moves"
+    if len(outcome) == 1:
+        return f"over, with the outcome {outcome[0]:g}"
+    winners = [seat_name(position, player) for player in np.flatnonzero(outcome == outcome.max()).tolist()]
+    return "a draw" if len(winners) == len(outcome) else f"{' and '.join(winners)} won"
+
+
+def as_text(position: Position) -> Text:
+    """A line game shows its actions: below the columns, or in the empty cells."""
+    game = position.game
+    board = game.board(position.state)
+    if board is None:
+        return Text.from_ansi(game.render(position.state).rstrip("\n"))
+    falls = game.gravity if isinstance(game, LineGame) else None
+    width = len(str(game.n_actions - 1)) + 2
+    text = Text()
+    for (row, column), owner in np.ndenumerate(board):
+        empty = str(row * board.shape[1] + column) if falls is False else "."
+        text.append("\n" * (row > 0 and column == 0))
+        text.append(f"{_mark(owner) if owner >= 0 else empty:>{width}}", f"bold {colour(owner)}" if owner >= 0 else "dim")
+    if falls:
+        text.append("\n" + "".join(f"{column:>{width}}" for column in range(board.shape[1])))
+    return text
+
+
+def as_frame(position: Position) -> np.ndarray:
+    """[height, width, 3] of bytes. A game without a ``board`` is shown by its text."""
+    board = position.game.board(position.state)
+    body = _draw_text(as_text(position).plain) if board is None else _draw_board(board)
+    image = Image.new("RGB", (max(body.width, 200), body.height + _CAPTION), _BACKGROUND)
+    image.paste(body, ((image.width - body.width) // 2, 0))
+    middle = (image.width / 2, body.height + _CAPTION / 2 - 3)
+    ImageDraw.Draw(image).text(middle, status(position), _INK, ImageFont.load_default(14), "mm")
+    return np.asarray(image)
+
+
+def _mark(player: int) -> str:
+    return MARKS[player % len(MARKS)]
+
+
+def _draw_board(board: np.ndarray) -> Image.Image:
+    cell = min(_CELL, max(600 // max(board.shape), 12)) * _SMOOTHING
+    margin, font = cell // 4, ImageFont.load_default(cell * 0.4)
+    image = Image.new("RGB", (board.shape[1] * cell + 2 * margin, board.shape[0] * cell + 2 * margin), _BACKGROUND)
+    pen = ImageDraw.Draw(image)
+    for (row, column), owner in np.ndenumerate(board):
+        x, y, radius = margin + (column + 0.5) * cell, margin + (row + 0.5) * cell, 0.43 * cell
+        pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour(owner) if owner >= 0 else _HOLE)
+        pen.text((x, y), _mark(owner) if owner >= 0 else "", _BACKGROUND, font, "mm")
+    return image.reduce(_SMOOTHING)
+
+
+def _draw_text(text: str) -> Image.Image:
+    """Letter by letter, as Pillow's own font is not of fixed width."""
+    lines, (width, height) = text.expandtabs().splitlines() or [""], _LETTER
+    image = Image.new("RGB", ((max(map(len, lines)) + 2) * width, (len(lines) + 1) * height), _BACKGROUND)
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(14)
+    for row, line in enumerate(lines):
+        for column, letter in enumerate(line):
+            pen.text(((column + 1.5) * width, (row + 1) * height), letter, _INK, font, "mm")
+    return image

@@ -1,0 +1,128 @@
+"""Matches: one player against copies of another, in every seat in turn, from random openings."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sb3_ext.games.game import Game
+from sb3_ext.games.players import Player, pick
+from sb3_ext.games.position import Position
+
+OPENING_MOVES = 2
+
+
+def match_score(outcome: np.ndarray, seat: int) -> float:
+    """1 for the best outcome, 0.5 if all are equal, and else 0. Alone in a game, its sign decides."""
+    if len(outcome) == 1:
+        return float(np.sign(outcome[0]) + 1) / 2
+    return 0.5 if outcome.min() == outcome.max() else float(outcome[seat] == outcome.max())
+
+
+def wilson_interval(mean: float, n: int, z: float = 1.96) -> tuple[float, float]:
+    """95% for the mean of n scores between 0 and 1. Draws make it somewhat too wide."""
+    centre, half = mean + z**2 / (2 * n), z * math.sqrt(mean * (1 - mean) / n + z**2 / (4 * n**2))
+    return max((centre - half) / (1 + z**2 / n), 0.0), min((centre + half) / (1 + z**2 / n), 1.0)
+
+
+class Tally(NamedTuple):
+    wins: int
+    draws: int
+    losses: int
+    score: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, scores: Sequence[float]) -> "Tally":
+        mean = sum(scores) / len(scores)
+        return cls(scores.count(1), scores.count(0.5), scores.count(0), mean, *wilson_interval(mean, len(scores)))
+
+
+class PlayedGame(NamedTuple):
+    seat: int
+    """Of the player that is being measured."""
+    end: Position
+
+    def score(self, offset: int = 0) -> float:
+        """That player's, or that of the opponent who sits ``offset`` seats after it."""
+        assert self.end.outcome is not None
+        return match_score(self.end.outcome, (self.seat + offset) % self.end.game.n_players)
+
+
+@dataclass
+class MatchResult:
+    games: list[PlayedGame]
+
+    @property
+    def scores(self) -> list[float]:
+        return [game.score() for game in self.games]
+
+    def total(self, offset: int = 0) -> Tally:
+        """The player's, or that of the opponent who sits ``offset`` seats after it."""
+        return Tally.of([game.score(offset) for game in self.games])
+
+    def by_seat(self) -> dict[int, Tally]:
+        seats = sorted({game.seat for game in self.games})
+        return {seat: Tally.of([game.score() for game in self.games if game.seat == seat]) for seat in seats}
+
+
+class Match:
+    """All games advance together. Game i has the player in seat ``i % n_players``, and each opening is played once
+    from every seat.
+
+    :param opening_moves: random moves before the players begin. They stop short of one that would end the game.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        player: Player,
+        opponent: Player,
+        n_games: int = 240,
+        seed: int = 0,
+        opening_moves: int = OPENING_MOVES,
+    ) -> None:
+        if n_games < 1 or opening_moves < 0:
+            raise ValueError(f"n_games is {n_games} and opening_moves {opening_moves}, but the least are 1 and 0.")
+        # Separate streams, so that all players meet the same openings.
+        opening_rng, *self._rngs = np.random.default_rng(seed).spawn(3)
+        self._players = (player, opponent)
+        self.seats = [i % game.n_players for i in range(n_games)]
+        openings = [_opening(game, opponent, opening_moves, opening_rng) for _ in range(0, n_games, game.n_players)]
+        self.positions = [openings[i // game.n_players] for i in range(n_games)]
+
+    def turns(self) -> Iterator[None]:
+        """Play, pausing after each side's moves."""
+        while any(position.outcome is None for position in self.positions):
+            for is_own, player, rng in zip((True, False), self._players, self._rngs, strict=True):
+                due = [
+                    i
+                    for i, (seat, position) in enumerate(zip(self.seats, self.positions, strict=True))
+                    if position.outcome is None and (position.player == seat) == is_own
+                ]
+                if due:
+                    for i, action in zip(due, player.act([self.positions[i] for i in due], rng), strict=True):
+                        self.positions[i] = _after(self.positions[i], action)
+                    yield
+
+    def play(self) -> MatchResult:
+        for _ in self.turns():
+            pass
+        return MatchResult(list(map(PlayedGame, self.seats, self.positions)))
+
+
+def _opening(game: Game, opponent: Player, n_moves: int, rng: np.random.Generator) -> Position:
+    position = Position(game)
+    for _ in range(n_moves):
+        following = position.play(pick(opponent.opening_actions(position), rng))
+        if following.outcome is not None:
+            break
+        position = following
+    return position
+
+
+def _after(position: Position, action: int) -> Position:
+    return position.play(action) if action in position.legal else position.forfeited()

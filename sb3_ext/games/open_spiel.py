@@ -1,0 +1,94 @@
+"""OpenSpiel's games (Lanctot et al., 2019) behind the ``Game`` interface."""
+
+import difflib
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from sb3_ext.common.extras import require
+from sb3_ext.games.game import Game, GameError
+
+
+class OpenSpielGame(Game):
+    """``game`` is a name such as ``"breakthrough"`` or ``"quoridor(players=3)"``. ``parameters`` add to its own.
+
+    Outcomes are OpenSpiel's returns over the largest that there can be. Not all of its tensors say who moves, so a
+    plane or an entry for each player is added, with ones for the mover.
+    """
+
+    def __init__(self, game: str, **parameters: Any) -> None:
+        self.name = game
+        self._game = _load(game, parameters)
+        self.n_players, self.n_actions = self._game.num_players(), self._game.num_distinct_actions()
+        self.max_moves = min(self._game.max_game_length(), Game.max_moves)
+        self._scale = max(abs(self._game.min_utility()), abs(self._game.max_utility())) or 1.0
+        shape = self._game.observation_tensor_shape()
+        self._shape = (-1, *shape[1:]) if len(shape) == 3 else (-1,)
+        self._movers = np.eye(self.n_players, dtype=np.float32).repeat(np.prod(self._shape[1:], dtype=int), axis=1)
+        self._observer = require("open_spiel.python.observation", "open-spiel", game).make_observation(self._game)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (type(self), *self.arguments), {"max_moves": self.max_moves}
+
+    def __str__(self) -> str:
+        return f"OpenSpiel's {self.name}"
+
+    def initial_state(self) -> Any:
+        return self._game.new_initial_state()
+
+    def player(self, state: Any) -> int:
+        return state.current_player()
+
+    def legal_actions(self, state: Any) -> list[int]:
+        return state.legal_actions()
+
+    def next_state(self, state: Any, action: int) -> Any:
+        return state.child(action)
+
+    def outcome(self, state: Any) -> list[float] | None:
+        return [value / self._scale for value in state.returns()] if state.is_terminal() else None
+
+    def observe(self, state: Any) -> np.ndarray:
+        player = max(state.current_player(), 0)  # nobody moves at the end
+        self._observer.set_from(state, player)
+        return np.concatenate([self._observer.tensor, self._movers[player]]).reshape(self._shape)
+
+    def key(self, state: Any) -> Hashable:
+        return str(state), self.observe(state).tobytes()
+
+    def action_name(self, state: Any, action: int) -> str:
+        return state.action_to_string(action)
+
+
+def _rebuild(cls: type[Game], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Game:
+    return cls(*args, **kwargs)
+
+
+def _load(text: str, parameters: dict[str, Any]) -> Any:
+    pyspiel = require("pyspiel", "open-spiel", "A game of OpenSpiel")
+    name = str(text).partition("(")[0].strip()
+    kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
+    if name not in kinds:
+        close = difflib.get_close_matches(name.lower(), kinds, n=1)
+        raise GameError(f"OpenSpiel has no game {name!r}." + "".join(f" Did you mean {word}?" for word in close))
+    try:
+        given = pyspiel.game_parameters_from_string(text.replace(" ", "")) | parameters
+        given.pop("name", None)
+        known = kinds[name].parameter_specification
+        if unknown := given.keys() - known.keys():  # OpenSpiel would print its own complaint too
+            raise GameError(f"OpenSpiel's {name} has no parameter {min(unknown)}. It has: {', '.join(known) or 'none'}.")
+        game = pyspiel.load_game(name, given)
+    except pyspiel.SpielError as error:
+        raise GameError(f"OpenSpiel cannot load {text}: {error}") from error
+    kind, kind_of = game.get_type(), pyspiel.GameType
+    features = {
+        "chance": kind.chance_mode != kind_of.ChanceMode.DETERMINISTIC,
+        "hidden information": kind.information == kind_of.Information.IMPERFECT_INFORMATION,
+        "simultaneous moves": kind.dynamics != kind_of.Dynamics.SEQUENTIAL,
+    }
+    if unsupported := [feature for feature, present in features.items() if present]:
+        raise GameError(f"OpenSpiel's {name} has {' and '.join(unsupported)}, which search cannot handle.")
+    if not kind.provides_observation_tensor:
+        raise GameError(f"OpenSpiel's {name} has no observation tensor, so a network cannot see it.")
+    return game

@@ -1,0 +1,56 @@
+"""The exact solution of a small game."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from sb3_ext.games.game import Game
+from sb3_ext.games.position import Position
+
+MAX_POSITIONS = 100_000
+
+
+class Solution:
+    """Each mover takes the move that is best for itself (max^n), and draws lots among equals.
+
+    With three players or more, such a draw may decide who wins, so a value is the mean over the draws.
+    """
+
+    def __init__(self, game: Game, max_positions: int = MAX_POSITIONS) -> None:
+        # A state is kept apart for each move at which it is reached, so that repetition ends at the move limit.
+        start = Position(game)
+        layer = {_key(start): start}
+        self._values: dict[Hashable, np.ndarray] = {}
+        self._best: dict[Hashable, list[int]] = {}
+        open_nodes: list[tuple[Hashable, int, dict[int, Hashable]]] = []
+        while layer:
+            following: dict[Hashable, Position] = {}
+            for key, position in layer.items():
+                if position.outcome is not None:
+                    self._values[key] = position.outcome.astype(np.float64)
+                    continue
+                children = {}
+                for action in position.legal:
+                    child = Position(game, position, action)
+                    children[action] = _key(child)
+                    following.setdefault(children[action], child)
+                open_nodes.append((key, position.player, children))
+                if len(open_nodes) + len(self._values) + len(following) > max_positions:
+                    raise ValueError(f"{game} has over {max_positions:,} positions, too many for perfect play.")
+            layer = following
+        for key, player, children in reversed(open_nodes):
+            values = {action: self._values[child] for action, child in children.items()}
+            top = max(value[player] for value in values.values())
+            self._best[key] = [action for action, value in values.items() if value[player] > top - 1e-9]
+            self._values[key] = np.mean([values[action] for action in self._best[key]], axis=0)
+
+    def values(self, position: Position) -> np.ndarray:
+        """[n_players]."""
+        return self._values[_key(position)]
+
+    def best_actions(self, position: Position) -> list[int]:
+        return self._best[_key(position)]
+
+
+def _key(position: Position) -> Hashable:
+    return len(position.moves), position.ask(position.game.key, position.state)

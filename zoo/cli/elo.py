@@ -1,0 +1,46 @@
+"""``evaluate --elo``: the models that a run kept play one another."""
+
+import argparse
+import json
+from typing import TYPE_CHECKING
+
+from zoo.cli.agent_choice import chosen_run
+from zoo.cli.opponents import load_player, need_game
+from zoo.errors import InputError, blame_run
+
+if TYPE_CHECKING:
+    from zoo.agents.agent_file import Agent
+    from zoo.scoring.episodes import Scorer
+
+ELO_FORMAT = 1
+ELO_GAMES = 12
+ELO_SIMULATIONS = 32
+
+
+def rate_run(args: argparse.Namespace, agent: "Agent", scorer: "Scorer") -> str:
+    """The ratings as a table, or as JSON."""
+    from sb3_ext.games import rate
+
+    table, folder = need_game(scorer, "--elo"), chosen_run(args)
+    if args.opponent is not None:
+        raise InputError("--elo plays a run's models against one another, so it takes no --opponent.")
+    paths = {steps: folder.model_at(steps) for steps in folder.saved_steps()}
+    if folder.model.exists():
+        paths = {steps: path for steps, path in paths.items() if steps < agent.config.budget}
+        paths[max(agent.config.budget, agent.model.num_timesteps)] = folder.model
+    if len(paths) < 2 or table.game.n_players < 2:
+        raise InputError("--elo needs a game of two players or more, and a run that kept models with --save-freq.")
+    simulations = ELO_SIMULATIONS * agent.config.spec.self_play if args.simulations is None else args.simulations
+    players = [load_player(path, table, args, simulations)[0] for path in paths.values()]
+    games = args.episodes or ELO_GAMES
+    with blame_run("The evaluation failed"):
+        ratings, errors = rate(table.game, players, games, args.seed, table.opening_moves)
+    rows = [
+        {"steps": steps, "elo": round(rating), "margin": round(1.96 * error)}
+        for steps, rating, error in zip(paths, ratings.tolist(), errors.tolist(), strict=True)
+    ]
+    if args.json:
+        return json.dumps({"format": ELO_FORMAT, "games": games, "simulations": simulations, "ratings": rows}, indent=2)
+    lines = [f"{row['steps']:>12,} {row['elo']:>6} ± {row['margin']}" for row in rows]
+    method = f"Each played {games} games against each other one, with {simulations} simulations a move. ± is 95%."
+    return "\n".join([f"{'steps':>12} {'Elo':>6}", *lines, method])

@@ -1,0 +1,63 @@
+"""Play a game against an agent, in the terminal."""
+
+import argparse
+from contextlib import closing
+
+from zoo.cli.agent_choice import add_agent_arguments, open_agent
+from zoo.cli.opponents import add_search_argument, find_player, need_game
+from zoo.cli.parsing import user_path, whole
+from zoo.errors import InputError, blame_run
+from zoo.report.video import Video
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_agent_arguments(parser)
+    add_search_argument(parser)
+    add = parser.add_argument
+    who = parser.add_mutually_exclusive_group().add_argument
+    who("--human", nargs="+", type=whole(1), metavar="SEAT", help="the seats of people, counted from 1 (default: 1)")
+    who("--seats", nargs="+", metavar="WHO", help="for each seat: human, agent, random, mcts:N, perfect, or a run")
+    add("--hints", action="store_true", help="show the agent's probabilities and each seat's prospects at every move")
+    add("--seed", type=whole(0, 2**32 - 1), help="for players that draw lots (default: a random one)")
+    add("--video", type=user_path, metavar="FILE", help="also write the game as a .gif or an .mp4")
+
+
+def run(args: argparse.Namespace) -> None:
+    video = Video(args.video) if args.video else None
+    agent, scorer = open_agent(args, 1)
+    from zoo.agents.seats import as_player
+    from zoo.report.table_top import TableTop, film
+
+    with closing(scorer):
+        table = need_game(scorer, "play")
+        own = as_player(agent, not args.stochastic)
+        if args.hints and not agent.config.spec.self_play:
+            raise InputError(f"--hints needs an agent that searches, and {agent.config.spec.name} does not.")
+        known = {"human": None, "agent": own}
+        players = [
+            known[name.lower()] if name.lower() in known else find_player(name, table, args)[0]
+            for name in _seats(args, table.game.n_players)
+        ]
+        top = TableTop(table.game, players, own if agent.config.spec.self_play else None, args.hints, args.seed)
+        with blame_run("The game failed"):
+            end = top.play()
+    if video:
+        film(video, [end])
+        print(video.path)
+
+
+def _seats(args: argparse.Namespace, n_players: int) -> list[str]:
+    if args.seats:
+        names = [name for word in args.seats for name in _split(word)]
+        if len(names) != n_players:
+            raise InputError(f"--seats names {len(names)}, but the game has {n_players} seats.")
+        return names
+    humans = args.human or [1]
+    if max(humans) > n_players:
+        raise InputError(f"--human {max(humans)}: the game's seats are 1 to {n_players}.")
+    return ["human" if seat in humans else "agent" for seat in range(1, n_players + 1)]
+
+
+def _split(word: str) -> list[str]:
+    """People also write ``human,agent``. A path may have a comma of its own."""
+    return [word] if user_path(word).exists() else [name for name in word.split(",") if name]

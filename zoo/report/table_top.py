@@ -1,0 +1,133 @@
+"""A game in the terminal, with people at the keyboard, and games as videos."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.text import Text
+
+from sb3_ext.games import Game, Player, Position, drawing
+from zoo.report.video import Video
+
+_FPS, _END_FRAMES = 2, 4
+_HINTED_MOVES, _BAR = 10, 20
+_HELP = "Type a move, or: moves, hint, undo, quit."
+
+
+class TableTop:
+    """:param players: one for each seat, and None where a person sits
+    :param adviser: a player with ``search``, which gives the hints
+    """
+
+    def __init__(
+        self, game: Game, players: Sequence[Player | None], adviser: Any, always_hint: bool, seed: int | None
+    ) -> None:
+        self.players, self.adviser, self.always_hint = players, adviser, always_hint
+        self.position = Position(game)
+        self.rng = np.random.default_rng(seed)
+        # A game's text and what a person types are never markup.
+        self.console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def play(self) -> Position:
+        """To the end, or until a person leaves. Returns the last position."""
+        if None in self.players:
+            self.console.print(_HELP)
+        while True:
+            position = self.position
+            self.console.print(Text("\n") + drawing.as_text(position))
+            if position.outcome is not None:
+                self.console.print(f"Game over: {drawing.status(position)}.", style="bold")
+                return position
+            if self.always_hint:
+                self._hint()
+            if (player := self.players[position.player]) is not None:
+                self._let_move(player)
+            elif not self._ask():
+                self.console.print(f"Left {position.where}.")
+                return position
+
+    def _let_move(self, player: Player) -> None:
+        position = self.position
+        action = player.act([position], self.rng)[0]
+        is_legal = action in position.legal
+        deed = f"plays {self._names()[action]}" if is_legal else f"tries the illegal action {action}, and so loses"
+        self.console.print(self._seat(position.player) + Text(f" {deed}."))
+        self.position = position.play(action) if is_legal else position.forfeited()
+
+    def _ask(self) -> bool:
+        """Until the position changes. Returns whether the person stays."""
+        position, names = self.position, self._names()
+        while self.position is position:
+            try:
+                typed = self.console.input(self._seat(position.player) + Text("> ")).strip()
+            except EOFError:
+                typed = "quit"
+            word = typed.lower()
+            if (action := _find(typed, names)) is not None:
+                self.position = position.play(action)
+            elif word in ("quit", "q", "exit"):
+                return False
+            elif word in ("hint", "h", "?"):
+                self._hint()
+            elif word in ("undo", "u"):
+                self._undo()
+            else:
+                complaint = "" if word in ("moves", "help", "") else f"{typed!r} is not a legal move. "
+                self.console.print(f"{complaint}The legal moves are {', '.join(names.values())}. {_HELP}")
+        return True
+
+    def _undo(self) -> None:
+        *earlier, _ = self.position.history()
+        if turns := [turn for turn in earlier if self.players[turn.player] is None]:
+            self.position = turns[-1]
+        else:
+            self.console.print("There is no move to take back.")
+
+    def _hint(self) -> None:
+        if self.adviser is None:
+            self.console.print("This agent does not search, so it has no hints.")
+            return
+        result, names = self.adviser.search([self.position]), self._names()
+        policy, width = result.policies[0], max(map(len, names.values()))
+        for action in sorted(names, key=lambda action: -policy[action])[:_HINTED_MOVES]:
+            self.console.print(f"  {names[action]:>{width}} {policy[action]:4.0%} {'#' * round(_BAR * policy[action])}")
+        prospects = (self._seat(seat) + Text(f" {value:+.2f}") for seat, value in enumerate(result.values[0]))
+        self.console.print(Text("  Prospects, from -1 to +1: ") + Text(", ").join(prospects))
+
+    def _names(self) -> dict[int, str]:
+        position = self.position
+        return {action: position.ask(position.game.action_name, position.state, action) for action in position.legal}
+
+    def _seat(self, player: int) -> Text:
+        return Text.assemble((drawing.seat_name(self.position, player), f"bold {drawing.colour(player)}"))
+
+
+def _find(typed: str, names: dict[int, str]) -> int | None:
+    """The action of that name: as it is spelt, or else in any letter case and spacing, if only one fits."""
+    for form in (str, lambda text: "".join(text.split()).casefold()):
+        if len(fitting := [action for action, name in names.items() if form(name) == form(typed)]) == 1:
+            return fitting[0]
+    return None
+
+
+def replay(end: Position) -> None:
+    """Print the game that ended so, at a watchable pace if a person is watching."""
+    console = Console(soft_wrap=True)
+    for position in _course(end):
+        console.print(drawing.as_text(position) + Text(f"\n{drawing.status(position)}\n"))
+        time.sleep(console.is_terminal / _FPS)
+
+
+def film(video: Video, ends: Iterable[Position]) -> None:
+    """Every position of the games that ended so."""
+    with video.recording(_FPS):
+        frames = [drawing.as_frame(turn) for end in ends for turn in [*_course(end), *[end] * (_END_FRAMES - 1)]]
+        height, width = np.max([frame.shape[:2] for frame in frames], axis=0)  # a text may grow
+        for frame in frames:
+            video.add(np.pad(frame, [(0, height - len(frame)), (0, width - frame.shape[1]), (0, 0)], "edge"))
+
+
+def _course(end: Position) -> list[Position]:
+    return [*end.history(), *[end] * end.is_forfeit]

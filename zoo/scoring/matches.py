@@ -1,0 +1,77 @@
+"""Scores an agent at a game, by a match against an opponent."""
+
+from collections.abc import Generator
+from functools import cached_property
+from typing import Any
+
+from sb3_ext.envs.game_env import GameEnv
+from sb3_ext.games import Game, Match, MatchResult, Player, make_player
+from sb3_ext.games.matches import OPENING_MOVES
+from sb3_ext.games.players import reference_name
+from zoo.agents.agent_file import Agent
+from zoo.agents.seats import as_player, simulations_of
+from zoo.config.options import EVAL_WIDTH
+from zoo.config.run_config import MATCH_SETTINGS, RunConfig
+from zoo.errors import InputError
+from zoo.scoring.episodes import Scorer, Scores
+from zoo.scoring.result import MatchRecord, Tally
+
+
+class MatchScorer(Scorer):
+    """An episode is a game, and its return the match score. One seed decides the whole match."""
+
+    metric = "match_score"
+    final_episodes = 240  # a whole number for each seat, with up to six players
+    interim_episodes = 24
+
+    def __init__(self, config: RunConfig, n_envs: int = EVAL_WIDTH) -> None:
+        super().__init__(config, n_envs)
+        table: Any = self.stage.task.unwrapped
+        self.game: Game = table.game
+        self.opponent_name: str = config.settings.get("eval_opponent") or table.reference
+        given = config.settings.get("eval_opening_moves")
+        self.opening_moves: int = OPENING_MOVES if given is None else given
+        self.last_match = MatchResult([])
+
+    @cached_property
+    def opponent(self) -> Player:
+        """A reference player, unless ``seat_opponent`` was called."""
+        try:
+            player = make_player(self.opponent_name, self.game)
+        except ValueError as error:
+            raise InputError(f"{self.config.settings.origins.get('eval_opponent', 'reference')}: {error}") from error
+        self.opponent_name = str(reference_name(self.opponent_name))
+        return player
+
+    def seat_opponent(self, player: Player, name: str) -> None:
+        self.opponent, self.opponent_name = player, name
+
+    def play(self, agent: Agent, scores: Scores, episodes: int) -> Generator[None, None, None]:
+        player = as_player(agent, scores.deterministic)
+        match = Match(self.game, player, self.opponent, episodes, scores.seed, self.opening_moves)
+        yield from match.turns()
+        self.last_match = result = match.play()
+        scores.returns, scores.lengths = result.scores, [len(game.end.moves) for game in result.games]
+        scores.cap, scores.capped = self.game.max_moves, sum(game.end.stopped for game in result.games)
+        scores.match = MatchRecord(
+            opponent=self.opponent_name,
+            simulations=simulations_of(agent),
+            opening_moves=self.opening_moves,
+            total=Tally(**result.total()._asdict()),
+            seats=[Tally(**tally._asdict()) for tally in result.by_seat().values()],
+            opponents=[Tally(**result.total(offset)._asdict()) for offset in range(1, self.game.n_players)],
+            forfeits=sum(game.end.is_forfeit and game.end.player == game.seat for game in result.games),
+        )
+
+
+def make_scorer(config: RunConfig, n_envs: int = EVAL_WIDTH, render_mode: str | None = None) -> Scorer:
+    """The environment chooses: a match for a game, and episodes for any other."""
+    scorer = Scorer(config, n_envs, render_mode)
+    is_game = isinstance(scorer.stage.task.unwrapped, GameEnv)
+    for key in ("eval_max_steps",) if is_game else MATCH_SETTINGS:
+        if config.settings.get(key) is not None:
+            reason = "is a game, whose limit is its argument max_moves" if is_game else "is not a game"
+            raise InputError(f"{config.settings.origins[key]} does not apply, as {config.env} {reason}.")
+    if is_game:
+        scorer.close()
+    return MatchScorer(config, n_envs) if is_game else scorer
