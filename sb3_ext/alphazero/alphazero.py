@@ -58,6 +58,7 @@ class AlphaZero(SeededAlgorithm):
     :param illegal_coef: that of the loss which keeps ``predict`` legal when it has no ``action_masks``
     :param symmetries: whether to train on the images of positions too, if the game has any
     :param c_scale, c_visit, max_considered: see ``Gumbel``
+    :param playing_c_scale: ``c_scale`` after training. A higher one plays better, but gives noisier targets.
     :param c_puct, dirichlet_alpha, noise_fraction: see ``Puct``
     """
 
@@ -90,6 +91,7 @@ class AlphaZero(SeededAlgorithm):
         illegal_coef: float = 0.1,
         symmetries: bool = True,
         c_scale: float = Gumbel.c_scale,
+        playing_c_scale: float = 0.4,
         c_visit: float = Gumbel.c_visit,
         max_considered: int = Gumbel.max_considered,
         c_puct: float = Puct.c_puct,
@@ -130,6 +132,7 @@ class AlphaZero(SeededAlgorithm):
         self.illegal_coef = illegal_coef
         self.symmetries = symmetries
         self.c_scale, self.c_visit, self.max_considered = c_scale, c_visit, max_considered
+        self.playing_c_scale = playing_c_scale
         self.c_puct, self.dirichlet_alpha, self.noise_fraction = c_puct, dirichlet_alpha, noise_fraction
         self.loss_history: list[dict[str, Any]] = []
         self.replay_buffer: PositionBuffer | None = None
@@ -145,9 +148,8 @@ class AlphaZero(SeededAlgorithm):
     def _setup_model(self) -> None:
         if self.search not in ("gumbel", "puct"):
             raise ValueError(f"search is {self.search!r}, but it must be 'gumbel' or 'puct'.")
-        checks.at_least(self, 1, "n_simulations n_games batch_size gradient_steps max_considered")
-        checks.at_least(self, 0, "opening_moves vf_coef illegal_coef c_scale c_visit c_puct")
-        checks.at_least(self, self.n_games, "buffer_size")
+        checks.at_least(self, 1, "n_simulations n_games buffer_size batch_size gradient_steps max_considered")
+        checks.at_least(self, 0, "opening_moves vf_coef illegal_coef c_scale playing_c_scale c_visit c_puct")
         checks.shares(self, "value_lambda exploration_eps noise_fraction")
         checks.above_zero(self, "dirichlet_alpha prior_temperature")
         if isinstance(self.replay_buffer, dict):  # as a file holds it
@@ -181,11 +183,10 @@ class AlphaZero(SeededAlgorithm):
             self._game = rebuild_game(self._game_description)
         return self._game
 
-    @property
-    def rule(self) -> Rule:
+    def _rule(self, c_scale: float) -> Rule:
         if self.search == "puct":
             return Puct(self.c_puct, self.dirichlet_alpha, self.noise_fraction)
-        return Gumbel(self.c_scale, self.c_visit, self.max_considered)
+        return Gumbel(c_scale, self.c_visit, self.max_considered)
 
     def learn(
         self,
@@ -233,7 +234,7 @@ class AlphaZero(SeededAlgorithm):
         assert buffer is not None
         self.policy.set_training_mode(False)
         evaluator = partial(self.policy.evaluate, temperature=self.prior_temperature)
-        result = search(games, slots, evaluator, self.rule, self.n_simulations, self._rng)
+        result = search(games, slots, evaluator, self._rule(self.c_scale), self.n_simulations, self._rng)
         in_opening = np.fromiter(map(len, buffer.open_games), int) < self.opening_moves
         is_random = self._rng.random(self.n_games) < np.where(in_opening, 0.5, self.exploration_eps)
         actions = np.where(is_random, draw(games.legal, self._rng), result.actions)
@@ -304,7 +305,7 @@ class AlphaZero(SeededAlgorithm):
 
     def as_player(self, n_simulations: int = PLAYING_SIMULATIONS, deterministic: bool = True) -> SearchPlayer:
         """For a ``Match``, or as an environment's opponent. With no simulations it is the bare network."""
-        return SearchPlayer(self.policy, self.rule, n_simulations, deterministic)
+        return SearchPlayer(self.policy, self._rule(self.playing_c_scale), n_simulations, deterministic)
 
     def analyze(self, moves: Iterable[int] = (), n_simulations: int = PLAYING_SIMULATIONS) -> Analysis:
         """Search the position that the actions ``moves`` lead to from the start."""

@@ -30,5 +30,7 @@ class Checkpoints:
         numbers = self.numbers()
         if not numbers or number not in (None, *numbers):
             has = ", ".join(map(str, numbers)) or "none"
-            raise FileNotFoundError(f"{self.folder} has no checkpoint{'' if number is None else f' {number}'}. It has: {has}.")
+            raise FileNotFoundError(
+                f"{self.folder} has no checkpoint{'' if number is None else f' {number}'}. It has: {has}."
+            )
         return AlphaZero.load(self.path(numbers[-1] if number is None else number), **kwargs)

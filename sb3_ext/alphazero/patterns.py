@@ -56,7 +56,9 @@ class LinePatterns(nn.Module):
         contents = ((boards != 0) * count[:, None]).amax(dim=1)
         digits = (len(count) + 1) ** th.arange(self.lines.shape[1] - 1, -1, -1, device=boards.device)
         vectors = self.table[self.offsets + (contents[:, self.lines] * digits).sum(dim=2)].flatten(1, 2)
-        return vectors.new_zeros(len(boards), boards.shape[2], vectors.shape[2]).index_add(1, self.lines.ravel(), vectors)
+        return vectors.new_zeros(len(boards), boards.shape[2], vectors.shape[2]).index_add(
+            1, self.lines.ravel(), vectors
+        )
 
 
 class _CompiledLookUp(th.autograd.Function):

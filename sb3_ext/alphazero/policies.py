@@ -58,13 +58,17 @@ class AlphaZeroPolicy(BasePolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = ("observation_space", "action_space", "n_players", "network_class", "network_kwargs", "optimizer_class")
-        return {name: getattr(self, name) for name in (*own, "optimizer_kwargs")} | {"lr_schedule": self._dummy_schedule}
+        return {name: getattr(self, name) for name in (*own, "optimizer_kwargs")} | {
+            "lr_schedule": self._dummy_schedule
+        }
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """Logits for all moves, legal or not, and the values, the mover's first."""
         return self.network(observations.float())
 
-    def evaluate(self, positions: Positions, slots: np.ndarray, temperature: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(
+        self, positions: Positions, slots: np.ndarray, temperature: float = 1.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Search's ``Evaluator``, with the logits divided by ``temperature``. Call ``set_training_mode(False)`` first."""
         with th.inference_mode():
             logits, values = self(th.from_numpy(positions.observe(slots)).to(self.device))
@@ -93,7 +97,9 @@ class AlphaZeroPolicy(BasePolicy):
         masks = th.as_tensor(np.asarray(action_masks, bool), device=self.device)
         shape = (len(batch), spaces.flatdim(self.action_space))
         if masks.numel() != shape[0] * shape[1]:
-            raise ValueError(f"action_masks has the shape {tuple(masks.shape)}, but it must be {shape[not is_batch :]}.")
+            raise ValueError(
+                f"action_masks has the shape {tuple(masks.shape)}, but it must be {shape[not is_batch :]}."
+            )
         if not (masks := masks.reshape(shape)).any(dim=1).all():
             raise ValueError("action_masks allows no action. Is the game over?")
         with th.no_grad():

@@ -41,7 +41,9 @@ class PositionBuffer:
 
     def state(self) -> dict[str, Any]:
         """Plain data for ``from_state``, without the rows that are still empty."""
-        state = {name: item[: self.n_added] if isinstance(item, np.ndarray) else item for name, item in vars(self).items()}
+        state = {
+            name: item[: self.n_added] if isinstance(item, np.ndarray) else item for name, item in vars(self).items()
+        }
         return state | {"n_rows": len(self.values)}
 
     @classmethod

@@ -49,7 +49,9 @@ def as_text(position: Position) -> Text:
     for (row, column), owner in np.ndenumerate(board):
         empty = str(row * board.shape[1] + column) if falls is False else "."
         text.append("\n" * (row > 0 and column == 0))
-        text.append(f"{_mark(owner) if owner >= 0 else empty:>{width}}", f"bold {colour(owner)}" if owner >= 0 else "dim")
+        text.append(
+            f"{_mark(owner) if owner >= 0 else empty:>{width}}", f"bold {colour(owner)}" if owner >= 0 else "dim"
+        )
     if falls:
         text.append("\n" + "".join(f"{column:>{width}}" for column in range(board.shape[1])))
     return text

@@ -102,7 +102,9 @@ class LineGame(Game):
         return np.reshape(state.cells, (self.rows, self.columns))
 
     def render(self, state: LineState) -> str:
-        return "\n".join(" ".join("." if owner == EMPTY else MARKS[owner] for owner in row) for row in self.board(state))
+        return "\n".join(
+            " ".join("." if owner == EMPTY else MARKS[owner] for owner in row) for row in self.board(state)
+        )
 
     def positions(self, capacity: int) -> Positions:
         if not self._keeps(_RULES):

@@ -41,7 +41,7 @@ class OpenSpielGame(Game):
         return state.current_player()
 
     def legal_actions(self, state: Any) -> list[int]:
-        return state.legal_actions()
+        return list(dict.fromkeys(state.legal_actions()))  # quoridor lists some twice
 
     def next_state(self, state: Any, action: int) -> Any:
         return state.child(action)
@@ -77,7 +77,9 @@ def _load(text: str, parameters: dict[str, Any]) -> Any:
         given.pop("name", None)
         known = kinds[name].parameter_specification
         if unknown := given.keys() - known.keys():  # OpenSpiel would print its own complaint too
-            raise GameError(f"OpenSpiel's {name} has no parameter {min(unknown)}. It has: {', '.join(known) or 'none'}.")
+            raise GameError(
+                f"OpenSpiel's {name} has no parameter {min(unknown)}. It has: {', '.join(known) or 'none'}."
+            )
         game = pyspiel.load_game(name, given)
     except pyspiel.SpielError as error:
         raise GameError(f"OpenSpiel cannot load {text}: {error}") from error

@@ -114,7 +114,9 @@ def make_env(
             raise
     if config.spec.self_play and not isinstance(env.unwrapped, GameEnv):
         games = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith(GameEnv.__module__)]
-        raise InputError(f"{config.spec.name} needs a game, and {config.env} is not one. These are: {', '.join(games)}.")
+        raise InputError(
+            f"{config.spec.name} needs a game, and {config.env} is not one. These are: {', '.join(games)}."
+        )
     if render_mode and render_mode not in env.metadata.get("render_modes", []):
         raise InputError(f"{config.env} cannot render in the mode {render_mode}. Pass --no-render.")
     env = monitor = _QuietMonitor(raw_tap(env) if raw_tap else env, **config.monitor_kwargs)

@@ -77,7 +77,9 @@ class _Acting(Player):
             return [self._act(position) for position in positions]
 
     def _act(self, position: Position) -> int:
-        turns = [turn for turn in position.history() if turn.player == position.player] if self.remembers else [position]
+        turns = (
+            [turn for turn in position.history() if turn.player == position.player] if self.remembers else [position]
+        )
         self.script.upcoming = turns[0]
         observation: Any = self.env.reset()
         state = None

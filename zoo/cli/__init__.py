@@ -16,7 +16,14 @@ from zoo.cli import enjoy, evaluate, leaderboard, play, record, train
 from zoo.cli.parsing import Parser
 from zoo.errors import Stopped, ZooError
 
-_COMMANDS = {"train": train, "evaluate": evaluate, "enjoy": enjoy, "play": play, "record": record, "leaderboard": leaderboard}
+_COMMANDS = {
+    "train": train,
+    "evaluate": evaluate,
+    "enjoy": enjoy,
+    "play": play,
+    "record": record,
+    "leaderboard": leaderboard,
+}
 
 
 def launch(*command: str) -> NoReturn:

@@ -48,10 +48,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="steps between evaluations; -1: none (default: up to 10 in all)",
     )
-    add("--eval-episodes", type=whole(1, MAX_EPISODES), metavar="N", help="episodes in each of those (default: 5, or 24 games)")
-    add("--final-episodes", type=whole(1, MAX_EPISODES), metavar="N", help="episodes in the final score (default: 100, or 240 games)")
+    add(
+        "--eval-episodes",
+        type=whole(1, MAX_EPISODES),
+        metavar="N",
+        help="episodes in each of those (default: 5, or 24 games)",
+    )
+    add(
+        "--final-episodes",
+        type=whole(1, MAX_EPISODES),
+        metavar="N",
+        help="episodes in the final score (default: 100, or 240 games)",
+    )
     add("--n-eval-envs", type=whole(1), metavar="N", help=f"episodes played at once (default and most: {EVAL_WIDTH})")
-    add("--save-freq", type=whole(-sys.maxsize), metavar="N", help="also keep a model every N steps (default: 10 in self-play)")
+    add(
+        "--save-freq",
+        type=whole(-sys.maxsize),
+        metavar="N",
+        help="also keep a model every N steps (default: 10 in self-play)",
+    )
     add("--save-replay-buffer", action="store_true", default=None, help="keep the replay buffer, for -i")
     add("--checkpoint-seconds", type=seconds, metavar="S", help="time between checkpoints (default: 30)")
     add("-tb", "--tensorboard-log", metavar="FOLDER", help="a second place for TensorBoard events")

@@ -20,7 +20,17 @@ _NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages", "eval_oppo
 # Arguments of a game's environment that only training meets. They belong to a row, and not to its table.
 _OF_TRAINING = ("opponent", "seat", "reference")
 # These may change the task or give a head start, so a row never hides them.
-_ALWAYS_SHOWN = ("env_wrapper", "vec_env_wrapper", "eval_max_steps", "trained_agent", "demos", "expert", "n_demos", "simulations", "opponent")
+_ALWAYS_SHOWN = (
+    "env_wrapper",
+    "vec_env_wrapper",
+    "eval_max_steps",
+    "trained_agent",
+    "demos",
+    "expert",
+    "n_demos",
+    "simulations",
+    "opponent",
+)
 
 
 class Row(BaseModel):

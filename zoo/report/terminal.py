@@ -27,7 +27,9 @@ def show(board: Leaderboard) -> None:
             grid.add_row(*_cells(row))
         console.print(grid)
         if any(row.capped_episodes for row in table.rows):
-            console.print(f"* Some episodes were stopped at the cap of {'max_moves' if table.match else 'eval_max_steps'}.")
+            console.print(
+                f"* Some episodes were stopped at the cap of {'max_moves' if table.match else 'eval_max_steps'}."
+            )
         console.print()
     if board.problems:
         console.print("Not ranked", style="bold")

@@ -1,0 +1,43 @@
+# The class's own defaults suit a game of which nothing is known.
+default:
+  n_timesteps: 200_000
+
+TicTacToe-v0:
+  n_timesteps: 300_000
+  n_simulations: 16
+  exploration_eps: 0.2  # so that the bare network has seen every position
+  policy_kwargs: {net_arch: [128, 128]}
+
+TicTacMo-v0: &lines
+  n_timesteps: 1_500_000
+  policy: LinePolicy
+  policy_kwargs: {line_length: 3}
+  n_simulations: 16
+  n_games: 512
+  batch_size: 512
+  gradient_steps: 2
+
+Connect3x3-v0:
+  <<: *lines
+  n_timesteps: 4_000_000
+  policy_kwargs: {line_length: 3, net_arch: [128, 128]}
+  n_simulations: 24
+  buffer_size: 200_000
+
+ConnectFour-v0:
+  <<: *lines
+  n_timesteps: 8_000_000
+  policy_kwargs: {line_length: 4, net_arch: [128, 128]}
+  n_simulations: 24
+  buffer_size: 300_000
+  learning_rate: lin_4e-3
+
+# OpenSpiel's rules run a position at a time, and its observations are large.
+OpenSpiel-v0:
+  n_timesteps: 200_000
+  policy_kwargs: {net_arch: [128, 128]}
+  n_simulations: 8
+  n_games: 64
+  gradient_steps: 1
+  buffer_size: 30_000
+  learning_rate: lin_2e-3
