@@ -23,3 +23,23 @@ MountainCar-v0:
   learning_rate: lin_5e-3
   gae_lambda: 0.9
   ent_coef: 0.005
+
+TicTacMo-v0: &game
+  n_timesteps: 307_200
+  n_envs: 16
+  n_steps: 64
+  n_epochs: 4
+  batch_size: 256
+  gamma: 1
+  ent_coef: 0.03
+  learning_rate: lin_1e-3
+  policy_kwargs: {net_arch: [128, 128], activation_fn: nn.ReLU}
+
+Connect3x3-v0: *game
+ConnectFour-v0: *game
+OpenSpiel-v0: *game
+
+TicTacToe-v0:
+  <<: *game
+  n_timesteps: 204_800
+  env_kwargs: {opponent: perfect}

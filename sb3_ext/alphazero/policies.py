@@ -43,7 +43,8 @@ class AlphaZeroPolicy(BasePolicy):
         )
         self.network = network_class(observation_space.shape, int(action_space.n), n_players, **self.network_kwargs)
         self._check_outputs(observation_space.shape, int(action_space.n))
-        self.optimizer = optimizer_class(self.parameters(), **{"lr": lr_schedule(1)} | self.optimizer_kwargs)
+        options: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs
+        self.optimizer = optimizer_class(self.parameters(), **options)
 
     @th.no_grad()
     def _check_outputs(self, shape: tuple[int, ...], n_actions: int) -> None:
@@ -69,7 +70,7 @@ class AlphaZeroPolicy(BasePolicy):
     def evaluate(
         self, positions: Positions, slots: np.ndarray, temperature: float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Search's ``Evaluator``, with the logits divided by ``temperature``. Call ``set_training_mode(False)`` first."""
+        """Search's ``Evaluator``. It divides the logits by ``temperature``. Call ``set_training_mode(False)`` first."""
         with th.inference_mode():
             logits, values = self(th.from_numpy(positions.observe(slots)).to(self.device))
         return logits.cpu().numpy() / temperature, from_seat(values.cpu().numpy(), -positions.player[slots])

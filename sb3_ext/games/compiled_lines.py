@@ -1,5 +1,7 @@
 """``LineGame``'s rules for many positions at once, compiled."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -18,7 +20,9 @@ class LinePositions(Positions):
         self.cells = np.empty((capacity, game.rows * game.columns), np.int8)
         self.n_moves = np.empty(capacity, np.int32)
         limit = min(game.max_moves, game.rows * game.columns)
-        self._rules = tuple(map(int, (game.rows, game.columns, game.in_a_row, game.n_players, game.n_actions, limit)))
+        self._rules: Any = tuple(
+            map(int, (game.rows, game.columns, game.in_a_row, game.n_players, game.n_actions, limit))
+        )
 
     def put(self, slots: int | np.ndarray, position: Position) -> None:
         super().put(slots, position)

@@ -26,6 +26,7 @@ class OpenSpielGame(Game):
         shape = self._game.observation_tensor_shape()
         self._shape = (-1, *shape[1:]) if len(shape) == 3 else (-1,)
         self._movers = np.eye(self.n_players, dtype=np.float32).repeat(np.prod(self._shape[1:], dtype=int), axis=1)
+        self._may_pass = self._game.get_type().short_name == "quoridor" and self.n_players > 2
         self._observer = require("open_spiel.python.observation", "open-spiel", game).make_observation(self._game)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -44,7 +45,20 @@ class OpenSpielGame(Game):
         return list(dict.fromkeys(state.legal_actions()))  # quoridor lists some twice
 
     def next_state(self, state: Any, action: int) -> Any:
-        return state.child(action)
+        return state.child(self._mend_pass(state, action) if self._may_pass else action)
+
+    def _mend_pass(self, state: Any, action: int) -> int:
+        """OpenSpiel 2.0's quoridor numbers a pawn's steps from the cell (2, 2), but the pass of one that is boxed in by
+        its own cell. It then takes the pass for a step, and reaches outside its board.
+        """
+        self._observer.set_from(state, 0)
+        pawns = self._observer.tensor.reshape(self._shape)[: self.n_players]
+        if not pawns[state.current_player()].flat[action] or len(state.legal_actions()) > 1:
+            return action
+        row, column = (2 * index - 2 for index in divmod(action, self._shape[-1]))
+        near = range(min(7, self._shape[-1]))
+        may_be_a_step = row in near and column in near and not pawns[:, row, column].any()
+        return action if may_be_a_step else 2 * self._shape[-1] + 2  # a step of no length
 
     def outcome(self, state: Any) -> list[float] | None:
         return [value / self._scale for value in state.returns()] if state.is_terminal() else None

@@ -64,7 +64,7 @@ def _roll_out(rng: np.random.Generator, positions: Positions, slots: np.ndarray)
 
 
 def pick(actions: Sequence[int], rng: np.random.Generator) -> int:
-    return actions[rng.integers(len(actions))]
+    return actions[int(rng.integers(len(actions)))]
 
 
 def reference_name(text: str) -> str | None:

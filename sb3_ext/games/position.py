@@ -24,7 +24,9 @@ class Position:
         """The start of the game, or what follows ``before``. ``play`` is the way that checks the action."""
         self.game = game
         self.moves: tuple[int, ...] = () if before is None else (*before.moves, action)
-        self.state = self.ask(game.initial_state) if before is None else self.ask(game.next_state, before.state, action)
+        self.state: Any = (
+            self.ask(game.initial_state) if before is None else self.ask(game.next_state, before.state, action)
+        )
         self.player = 0
         self.legal: list[int] = []
         self.outcome = self._outcome()
@@ -107,9 +109,9 @@ class Position:
 
     def _player(self) -> int:
         player = self.ask(self.game.player, self.state)
-        if isinstance(player, list | tuple | set):
-            self.blame(f"simultaneous moves cannot be searched, and the players to move are {player!r}")
         if not isinstance(player, _INTEGERS) or not 0 <= player < self.game.n_players:
+            if isinstance(player, list | tuple | set):
+                self.blame(f"simultaneous moves cannot be searched, and the players to move are {player!r}")
             self.blame(f"the player to move must be from 0 to {self.game.n_players - 1}, but it is {player!r}")
         return int(player)
 
@@ -117,10 +119,13 @@ class Position:
         legal = self.ask(lambda: list(self.game.legal_actions(self.state)))
         if not legal:
             self.blame("there is no legal move, but the game is not over. Give an outcome, or an action that passes")
-        are_numbers = all(kind is not bool and issubclass(kind, _INTEGERS) for kind in set(map(type, legal)))
-        if not are_numbers or len(set(legal)) < len(legal) or min(legal) < 0 or max(legal) >= self.game.n_actions:
+        if not (are_plain := {*map(type, legal)} == {int}) and all(
+            isinstance(item, np.integer) or type(item) is int for item in legal
+        ):
+            are_plain, legal = True, list(map(int, legal))
+        if not are_plain or len(set(legal)) < len(legal) or min(legal) < 0 or max(legal) >= self.game.n_actions:
             self.blame(
                 f"legal_actions must list different numbers from 0 to {self.game.n_actions - 1}, and not give a mask, "
                 f"but it gave {legal}"
             )
-        return list(map(int, legal))
+        return legal

@@ -2,6 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -74,11 +77,22 @@ class PythonPositions(Positions):
         self.held[slots] = position
 
     def advance(self, slots: np.ndarray, actions: np.ndarray, targets: np.ndarray) -> None:
-        for position, action, target in zip(self.held[slots], actions.tolist(), targets.tolist(), strict=True):
-            self.put(target, Position(self.game, position, action))
+        following = list(map(partial(Position, self.game), self.held[slots], actions.tolist()))
+        self.held[targets], self.player[targets] = following, [position.player for position in following]
+        self.over[targets], self.legal[targets] = False, False
+        counts = [len(position.legal) for position in following]
+        self.legal[targets.repeat(counts), np.fromiter(chain(*(position.legal for position in following)), int)] = True
+        for target, position in zip(targets, following, strict=True):
+            if position.outcome is not None:
+                self.put(target, position)
 
     def observe(self, slots: np.ndarray) -> np.ndarray:
-        return np.array([position.observe(self._shape) for position in self.held[slots]])
+        held = self.held[slots]
+        with suppress(Exception):  # one check serves the whole batch, and the slow way below names the culprit
+            batch = np.array([self.game.observe(position.state) for position in held])
+            if batch.shape[1:] == self._shape and np.isfinite(batch).all():
+                return batch
+        return np.array([position.observe(self._shape) for position in held])
 
     def play_out(self, slots: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         outcomes = np.empty((len(slots), self.game.n_players), np.float32)

@@ -65,8 +65,8 @@ class _Acting(Player):
         apply_statistics(self.env, agent.statistics, frozen=True)
         with own_stream(0):
             is_recurrent = agent.model.predict(np.zeros(self.env.observation_space.shape or ()))[1] is not None
-        self.remembers = is_recurrent or config.env_wrappers or config.vec_env_wrappers
-        self.remembers = self.remembers or (config.settings.get("frame_stack") or 1) > 1
+        is_stacked = (config.settings.get("frame_stack") or 1) > 1
+        self.remembers = bool(is_recurrent or is_stacked or config.env_wrappers or config.vec_env_wrappers)
 
     def _tap(self, env: gym.Env) -> _Scripted:
         self.script = _Scripted(env)

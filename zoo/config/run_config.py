@@ -188,7 +188,8 @@ def _check_teaching(values: dict[str, Any], origins: dict[str, str], spec: AlgoS
     if given and not spec.imitates:
         able = ", ".join(other.name for other in all_algorithms() if other.imitates)
         raise InputError(
-            f"{origins[given[0]]}: {spec.name} learns from {spec.learns_from}, so it takes no {given[0]}. These do: {able}."
+            f"{origins[given[0]]}: {spec.name} learns from {spec.learns_from}, so it takes no {given[0]}. "
+            f"These do: {able}."
         )
     if {"demos", "expert"} <= {*given} and spec.learns_from != "expert":
         raise InputError(f"{origins['expert']}: {spec.name} takes demos or an expert to record them, not both.")
