@@ -31,6 +31,9 @@ benchmark: $(VENV)/.benchmark $(VENV)/.imitation
 	$(BIN)/python benchmarks/cartpole.py
 	$(BIN)/python benchmarks/pendulum.py
 	$(BIN)/python benchmarks/demonstrations.py
+	$(BIN)/python benchmarks/self_play.py
+	$(BIN)/python benchmarks/self_play_memory.py
+	$(BIN)/python benchmarks/mcts_strength.py
 
 imitation: $(VENV)/.core $(VENV)/.imitation
 

@@ -8,21 +8,24 @@ TicTacToe-v0:
   exploration_eps: 0.2  # so that the bare network has seen every position
   policy_kwargs: {net_arch: [128, 128]}
 
-TicTacMo-v0: &lines
-  n_timesteps: 1_500_000
+Connect3x3-v0: &lines
+  n_timesteps: 4_000_000
   policy: LinePolicy
-  policy_kwargs: {line_length: 3}
-  n_simulations: 16
+  policy_kwargs: {line_length: 3, net_arch: [128, 128]}
+  n_simulations: 24
   n_games: 512
   batch_size: 512
   gradient_steps: 2
-
-Connect3x3-v0:
-  <<: *lines
-  n_timesteps: 4_000_000
-  policy_kwargs: {line_length: 3, net_arch: [128, 128]}
-  n_simulations: 24
   buffer_size: 200_000
+
+# Trained for longer, it learns that most moves draw against good play, and so punishes weak play less.
+TicTacMo-v0:
+  <<: *lines
+  n_timesteps: 500_000
+  policy_kwargs: {line_length: 3}
+  n_simulations: 16
+  buffer_size: 50_000
+  playing_c_scale: 0.1
 
 ConnectFour-v0:
   <<: *lines

@@ -27,6 +27,7 @@ TINY = {
     "qep": _REPLAY | {"population_size": 8, "es_interval": 2},
     "advil": {"batch_size": 16},
     "adril": _REPLAY | {"round_steps": 40, "n_steps": 2},
+    "alphazero": {"n_games": 4, "n_simulations": 4, "batch_size": 16, "gradient_steps": 1, "buffer_size": 150},
     "bc": {"batch_size": 16},
     "dagger": {"round_steps": 32, "gradient_steps": 4, "rampdown_rounds": 2},
     "gail": _ADVERSARIAL,
@@ -91,7 +92,8 @@ class Zoo:
             task = {key: settings[key] for key in ("env_kwargs", "env_wrapper") if key in settings}
             expert = self.train("a2c", env, f"{flags} -n 16 -f experts", normalize=True, **task).folder
             settings |= {"expert": str(expert), "n_demos": 2}
-        entry = {"n_timesteps": 256, "n_envs": 2, "policy_kwargs": {"net_arch": [8]}} | TINY[algo] | settings
+        entry = {"n_timesteps": 256, "n_envs": 1 if find_algorithm(algo).self_play else 2}
+        entry |= {"policy_kwargs": {"net_arch": [8]}} | TINY[algo] | settings
         conf = Path(f"tiny{len(list(Path().glob('tiny*')))}.yml")
         conf.write_text(json.dumps({"default": entry}))
         common = "--gym-packages tests.toys --seed 1 --eval-freq 128 --eval-episodes 2 --final-episodes 3"

@@ -4,6 +4,7 @@ import csv
 from copy import deepcopy
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -28,6 +29,8 @@ def spec(request):
 
 
 def make_env(spec):
+    if spec.self_play:
+        return Monitor(gym.make("TicTacToe-v0"))
     config = check(parse_pairs([f"algo:{spec.name}", "env:Shapes-v0"], "-params"))
     return Monitor(adapt(Shapes(actions=spec.action_spaces[0]), config))
 
@@ -134,7 +137,9 @@ def test_the_seed_decides_the_weights(spec, trained):
 @pytest.mark.parametrize("actions", ["Box", "Discrete", "MultiDiscrete", "MultiBinary"])
 def test_it_takes_the_actions_that_it_declares(spec, actions, zoo):
     outcome = zoo.train(spec.name, "Shapes-v0", f"-n 64 --env-kwargs actions:{actions}")
-    if actions in spec.action_spaces:
+    if spec.self_play:
+        assert outcome.is_refusal("needs a game")
+    elif actions in spec.action_spaces:
         assert outcome.result["steps"] >= 64
     else:
         assert outcome.is_refusal(spec.name, actions, "These can: ")
@@ -144,12 +149,13 @@ def test_it_takes_the_actions_that_it_declares(spec, actions, zoo):
 @pytest.mark.parametrize("observations", ["offset", "nested", "image"])
 def test_it_takes_each_kind_of_observation(spec, observations, zoo):
     kwargs = {"observations": observations, "actions": spec.action_spaces[0]}
-    assert zoo.train(spec.name, "Shapes-v0", "-n 48", env_kwargs=kwargs).result["steps"] >= 48
+    outcome = zoo.train(spec.name, "Shapes-v0", "-n 48", env_kwargs=kwargs)
+    assert outcome.is_refusal("needs a game") if spec.self_play else outcome.result["steps"] >= 48
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(spec, zoo):
-    env = "CartPole-v1" if "Discrete" in spec.action_spaces else "Pendulum-v1"
-    normalize = not spec.offline and spec.learns_from != "expert"  # those standardize by themselves
+    env = "TicTacToe-v0" if spec.self_play else "CartPole-v1" if "Discrete" in spec.action_spaces else "Pendulum-v1"
+    normalize = spec.steps_env and spec.learns_from != "expert"  # the others take no normalization
     command = zoo.tiny(
         spec.name, env, "-n 384", callback="tests.toys.Interrupt", learning_rate="lin_0.01", normalize=normalize
     )

@@ -1,0 +1,175 @@
+"""Games in the zoo: matches, ratings, the leaderboard, and playing."""
+
+import io
+import os
+from contextlib import closing
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from PIL import Image
+
+from tests.driver import Zoo
+from zoo.agents.loading import load_agent
+from zoo.agents.seats import as_player
+from zoo.config.yaml_file import Located
+from zoo.scoring.episodes import Scorer
+
+TOYS = "--gym-packages tests.toy_games"
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    before = Path.cwd()
+    os.chdir(tmp_path_factory.mktemp("runs"))
+    try:
+        quick = {"eval_opponent": "mcts:4"}
+        made = {
+            "two": Zoo().train("alphazero", "TicTacToe-v0"),
+            "three": Zoo().train("alphazero", "Connect3x3-v0", "--save-freq 100", eval_simulations=8, **quick),
+            "ppo": Zoo().train(
+                "ppo_mask", "Connect3x3-v0", "-n 32 --env-kwargs opponent:mcts:2", normalize=True, **quick
+            ),
+            "cart": Zoo().train("ppo", "CartPole-v1", "-n 32"),
+        }
+        return {name: outcome.folder.resolve() for name, outcome in made.items()}
+    finally:
+        os.chdir(before)
+
+
+def test_a_game_is_scored_by_a_match_with_results_by_seat(zoo, runs):
+    result = zoo(f"evaluate {runs['three']} --opponent MCTS:3 --simulations 0 --json").json
+    match, scores = result["match"], result["scores"]
+    assert (result["metric"], result["budget_unit"], len(scores)) == ("match_score", "self-play moves", 240)
+    assert (match["opponent"], match["simulations"], result["given"]["environment_steps"]) == ("mcts:3", 0, 0)
+    assert [seat["wins"] for seat in match["seats"]] == [scores[seat::3].count(1) for seat in range(3)]
+    assert sum(tally["wins"] for tally in (match["total"], *match["opponents"])) + match["total"]["draws"] == 240
+    assert match["total"]["low"] < result["mean"] < match["total"]["high"]
+    searching = zoo(f"evaluate {runs['three']} --opponent mcts:3 --simulations 100 --json").json
+    assert searching["mean"] > match["total"]["high"]
+
+
+def test_evaluate_repeats_the_final_score_against_the_games_own_reference(zoo, runs):
+    outcome = zoo(f"evaluate {runs['two']} --episodes 3 --json").json
+    assert outcome["match"]["opponent"] == "perfect"
+    assert f'"scores": {outcome["scores"]}' in (runs["two"] / "result.json").read_text()
+    assert "in seat 2" in zoo(f"evaluate {runs['two']} --episodes 4").out
+
+
+def test_runs_play_each_other(zoo, runs):
+    mirror = f"--opponent {runs['three']} --simulations 4 --opponent-simulations 4 --episodes 30 --json"
+    match = zoo(f"evaluate {runs['three']} {mirror}").json["match"]
+    assert match["opponents"] == [match["total"]] * 2
+    for first, second in (("three", "ppo"), ("ppo", "three")):
+        match = zoo(f"evaluate {runs[first]} --opponent {runs[second]} --episodes 6 --json").json["match"]
+        assert match["opponent"].startswith(str(runs[second]))
+        assert match["forfeits"] == 0
+
+
+def test_both_kinds_of_agent_share_a_table(zoo, runs):
+    (table,) = zoo(f"leaderboard {runs['three']} {runs['ppo']} --json").json["tables"]
+    assert table["match"] == {"opponent": "mcts:4", "opening_moves": 2}
+    variants = {row["algo"]: row["variant"] for row in table["rows"]}
+    assert variants == {"alphazero": {"simulations": 8}, "ppo_mask": {"opponent": "mcts:2"}}
+    assert "Connect3x3-v0, against mcts:4" in zoo(f"leaderboard {runs['ppo']}").out
+
+
+def test_elo_rates_the_kept_models_and_the_final_one(zoo, runs):
+    ratings = zoo(f"evaluate {runs['three']} --elo --simulations 2 --json").json["ratings"]
+    assert [row["steps"] for row in ratings] == [100, 200, 256]
+    assert (ratings[0]["elo"], ratings[1]["margin"] > 0) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings"),
+    [
+        ("ppo", {}),
+        ("ppo_mask", {"normalize": True, "frame_stack": 2}),
+        ("ppo_lstm", {"env_wrapper": "gymnasium.wrappers.FlattenObservation"}),
+    ],
+)
+def test_an_ordinary_agent_plays_a_match_as_it_plays_its_environment(zoo, algo, settings):
+    folder = zoo.train(algo, "ConnectFour-v0", "-n 64", eval_opponent="random", **settings).folder
+    agent, _ = load_agent(folder / "ConnectFour-v0.zip", Located())
+    for parameter in agent.model.policy.parameters():  # so that the actions depend on all that it has seen
+        th.nn.init.normal_(parameter, std=0.5)
+    turns = []
+
+    class Note(gym.Wrapper):
+        def step(self, action):
+            turns.append((self.unwrapped.position, int(action)))
+            return super().step(action)
+
+    with closing(Scorer(agent.config, raw_tap=Note)) as scorer:
+        scorer.score(agent, 6, seed=0)
+    positions, actions = zip(*turns, strict=True)
+    assert as_player(agent).act(positions, np.random.default_rng(0)) == list(actions)
+    assert len({*actions}) > 1
+
+
+def test_a_game_of_ones_own_needs_only_its_class(zoo):
+    run = zoo.train("alphazero", "Game-v0", "--env-kwargs game:tests.toy_games.Nim stones:5 n_players:3")
+    assert len(run.result["match"]["seats"]) == 3
+    assert zoo(f"evaluate {run.folder} --opponent perfect --episodes 6 --opening-moves 0 --json").json["mean"] > 0
+    endless = zoo.train("alphazero", "Loop-v0", TOYS)
+    assert "3 of them were stopped at the cap of 12 moves" in endless.out
+
+
+@pytest.mark.parametrize(
+    ("line", "phrases"),
+    [
+        ("train --algo alphazero --env CartPole-v1", ["needs a game", "ConnectFour-v0"]),
+        ("train --algo alphazero --env OpenSpiel-v0 --env-kwargs game:backgammon", ["backgammon has chance"]),
+        ("train --algo alphazero --env OpenSpiel-v0", ["game:breakthrough"]),
+        ("train --algo ppo_mask --env Game-v0 --env-kwargs game:tests.toy_games.Dice stones:30", ["chance"]),
+        ("train --algo alphazero --env Game-v0 --env-kwargs game:tests.toy_games.Stuck", ["at fault", "the moves ["]),
+        ("train --algo alphazero --env TicTacToe-v0 --env-kwargs in_a_row:4", ["in_a_row is 4"]),
+        ("train --algo alphazero --env TicTacToe-v0 -params normalize:true", ["takes no normalize"]),
+        ("train --algo alphazero --env TicTacToe-v0 -params n_envs:8", ["n_games"]),
+        ("train --algo alphazero --env TicTacToe-v0 -params eval_opponent:mcts", ["mcts:1000"]),
+        ("evaluate {three} --opponent perfect", ["too many for perfect play"]),
+        ("evaluate {three} --opponent randon", ["randon does not exist", "mcts:N"]),
+        ("evaluate {three} --opponent {two}", ["plays TicTacToe-v0"]),
+        ("evaluate {three} --opponent {cart}", ["plays CartPole-v1"]),
+        ("evaluate {three} --max-steps 5", ["max_moves"]),
+        ("evaluate {ppo} --simulations 5", ["does not search"]),
+        ("evaluate {ppo} --elo", ["--save-freq"]),
+        ("evaluate {cart} --opponent random", ["--opponent", "not a game"]),
+        ("play {cart}", ["play needs a game"]),
+        ("play {three} --seats human agent", ["3 seats"]),
+        ("play {two} --human 3", ["1 to 2"]),
+    ],
+)
+def test_bad_input_is_refused(zoo, runs, line, phrases):
+    assert zoo(line.format(**runs)).is_refusal(*phrases)
+    assert not Path("logs").exists()
+
+
+def test_a_person_is_asked_again_and_may_take_a_move_back(zoo, runs, monkeypatch):
+    typed = ["9", "[red]x", "", "undo", " 4 ", "4", "undo", "0", "3", "1", "4", "HINT", "2"]
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(typed)))
+    outcome = zoo(f"play {runs['two']} --human 1 2")
+    for complaint in ("'9' is not", "'[red]x' is not", "'4' is not", "There is no move to take back"):
+        assert outcome.out.count(complaint) == 1
+    assert "2 100% ####" in outcome.out
+    assert "seat 1 (X) +1.00, seat 2 (O) -1.00" in outcome.out
+    assert outcome.out.endswith("  X  X  X\n  O  O  5\n  6  7  8\nGame over: seat 1 (X) won.\n")
+
+
+def test_the_agent_replies_and_the_end_of_input_leaves(zoo, runs, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("3\n"))
+    outcome = zoo(f"play {runs['three']} --seats agent,human mcts:5 --hints")
+    assert (outcome.status, outcome.out.count(" plays "), outcome.out.count("Prospects")) == (0, 3, 5)
+    assert "Left after the moves [" in outcome.out
+
+
+def test_games_are_filmed(zoo, runs):
+    outcome = zoo(f"play {runs['two']} --seats perfect perfect --video one.gif")
+    assert "Game over: a draw" in outcome.out
+    assert Image.open("one.gif").n_frames == 10
+    outcome = zoo(f"enjoy {runs['two']} --opponent random --episodes 2 --video two.gif")
+    lengths = [int(line.split(" moves")[0].split()[-1]) for line in outcome.out.splitlines()[:2]]
+    assert Image.open("two.gif").n_frames == sum(lengths) + 2
+    assert "seat 3 (Y) to move" in zoo(f"enjoy {runs['ppo']}").out

@@ -1,0 +1,189 @@
+"""The compiled search, against a slow and obvious one and against exact solutions."""
+
+import math
+import zlib
+
+import numpy as np
+import pytest
+
+from sb3_ext.games import GameError, LineGame, MctsPlayer, OpenSpielGame, Position, Positions, Solution
+from sb3_ext.games.search import Gumbel, Puct, draw, search, waves
+from sb3_ext.games.search.rules import halving_schedule
+from tests.toy_games import Again, Endless, Nim, PlainLines, Stuck, random_game
+
+RULES = [Puct(1.3), Gumbel(0.05, max_considered=4)]
+
+
+def judge(observation, game):
+    """A stand-in for a network: numbers that depend on the observation alone."""
+    rng = np.random.default_rng(zlib.crc32(observation.tobytes()))
+    return rng.normal(size=game.n_actions).astype(np.float32), rng.uniform(-1, 1, game.n_players).astype(np.float32)
+
+
+def judge_all(positions, slots):
+    return tuple(map(np.array, zip(*(judge(row, positions.game) for row in positions.observe(slots)), strict=True)))
+
+
+def know_nothing(positions, slots):
+    return np.zeros((len(slots), positions.game.n_actions)), np.zeros((len(slots), positions.game.n_players))
+
+
+def softmax(logits):
+    return np.exp(logits - logits.max()) / np.exp(logits - logits.max()).sum()
+
+
+class Node:
+    """The slow twin: one tree of objects, searched by recursion."""
+
+    def __init__(self, position, rule):
+        self.position, self.rule, self.children, self.value = position, rule, {}, position.outcome
+        if position.outcome is None:
+            logits, self.value = judge(position.observe(), position.game)
+            self.logits = logits[position.legal].astype(float)
+            self.visits, self.totals = np.zeros(len(self.logits)), np.zeros((len(self.logits), len(self.value)))
+
+    def q(self, untried):
+        return np.where(self.visits, self.totals[:, self.position.player] / np.maximum(self.visits, 1), untried)
+
+    def improved_logits(self):
+        n, tried, mixed = self.visits.sum(), softmax(self.logits) * (self.visits > 0), self.value[self.position.player]
+        mixed = (mixed + n * (tried @ self.q(0)) / tried.sum()) / (1 + n) if n else mixed
+        return self.logits + (self.rule.c_visit + self.visits.max()) * self.rule.c_scale * self.q(mixed)
+
+    def choose(self):
+        n, player = self.visits.sum(), self.position.player
+        if isinstance(self.rule, Gumbel):
+            return np.argmax(softmax(self.improved_logits()) - self.visits / (1 + n))
+        mean = (self.value[player] + self.totals[:, player].sum()) / (1 + n)
+        return np.argmax(self.q(mean) + self.rule.c_puct * softmax(self.logits) * math.sqrt(1 + n) / (1 + self.visits))
+
+    def simulate(self, index=None):
+        if self.position.outcome is not None:
+            return self.value
+        index = self.choose() if index is None else index
+        if index in self.children:
+            value = self.children[index].simulate()
+        else:
+            self.children[index] = Node(self.position.play(self.position.legal[index]), self.rule)
+            value = self.children[index].value
+        self.visits[index] += 1
+        self.totals[index] += value
+        return value
+
+    def policy(self):
+        return softmax(self.improved_logits()) if isinstance(self.rule, Gumbel) else self.visits / self.visits.sum()
+
+
+def slow_search(position, rule, n_simulations, noise):
+    root = Node(position, rule)
+    if isinstance(rule, Puct):
+        for _ in range(n_simulations):
+            root.simulate()
+        return root
+
+    def ranked(indices):
+        return sorted(indices, key=lambda index: -(noise[position.legal] + root.improved_logits())[index])
+
+    running = ranked(range(len(position.legal)))[: rule.max_considered]
+    n_phases = max(math.ceil(math.log2(len(running))), 1)
+    while True:
+        for _ in range(max(n_simulations // (n_phases * len(running)), 1)):
+            waiting = list(running)
+            while waiting:
+                if root.visits.sum() == n_simulations:
+                    root.best = ranked(np.flatnonzero(root.visits == root.visits.max()))[0]
+                    return root
+                waiting = ranked(waiting)
+                root.simulate(waiting.pop(0))
+        running = ranked(running)[: max(len(running) // 2, 2)]
+
+
+def some_positions(game, count):
+    rng = np.random.default_rng(0)
+    return [course[rng.integers(len(course) - 1)] for course in (random_game(game, rng) for _ in range(count))]
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("game", [LineGame(4, 5, 3, 3, True), PlainLines(), Again(9), Nim(9, 3), Endless()], ids=str)
+def test_it_is_the_slow_search(game, rule):
+    positions, is_gumbel = some_positions(game, 12), isinstance(rule, Gumbel)
+    result = search(*Positions.of(positions), judge_all, rule, 40, np.random.default_rng(3) if is_gumbel else None)
+    noise = np.random.default_rng(3).gumbel(size=result.policies.shape)
+    for i, position in enumerate(positions):
+        root = slow_search(position, rule, 40, noise[i])
+        assert result.visits[i, position.legal].tolist() == root.visits.tolist()
+        assert result.policies[i, position.legal] == pytest.approx(root.policy(), abs=1e-4)
+        assert not result.policies[i, ~position.mask()].any()
+        weights = root.policy() * (root.visits > 0)
+        expected = weights / weights.sum() @ (root.totals / np.maximum(root.visits, 1)[:, None])
+        assert result.values[i] == pytest.approx(expected, abs=1e-4)
+        chosen = position.legal.index(result.actions[i])
+        assert chosen == root.best if is_gumbel else root.visits[chosen] == root.visits.max()
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_compiled_and_plain_games_get_the_same_search_in_any_batches(rule, monkeypatch):
+    def run(cls):
+        return search(*Positions.of(some_positions(cls(4, 4, 3), 9)), judge_all, rule, 30)
+
+    whole, plain = run(LineGame), run(PlainLines)
+    monkeypatch.setattr(waves, "_MAX_EDGES", 1000)
+    for other in (plain, run(LineGame)):
+        assert all(map(np.array_equal, whole, other))
+
+
+@pytest.mark.parametrize("rule", [Puct(), Gumbel(0.4)])
+@pytest.mark.parametrize("game", [Nim(7), Nim(6, 3), Again(8), OpenSpielGame("dots_and_boxes(num_rows=1)")], ids=str)
+def test_it_finds_the_exact_solution_with_no_knowledge(game, rule):
+    solution, positions = Solution(game), [position for position in some_positions(game, 24) if len(position.legal) < 6]
+    result = search(*Positions.of(positions), know_nothing, rule, 4000)
+    rollouts = MctsPlayer(4000).act(positions, np.random.default_rng(0))
+    for position, action, values, other in zip(positions, result.actions, result.values, rollouts, strict=True):
+        assert {action, other} <= {*solution.best_actions(position)}
+        assert values == pytest.approx(solution.values(position), abs=0.12)
+
+
+def test_the_halving_schedule_by_hand():
+    table = halving_schedule(4, 16)
+    assert table[:, 3].tolist() == [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+    assert table[:, 0].tolist() == list(range(16))
+
+
+def test_gumbel_noise_draws_from_the_prior():
+    def prefer(positions, slots):
+        return np.tile(np.log([0.2, 0.8]), (len(slots), 1)), know_nothing(positions, slots)[1]
+
+    store, _ = Positions.of([Position(Nim(20))])
+    actions = search(store, np.zeros(4000, int), prefer, Gumbel(), 2, np.random.default_rng(0)).actions
+    assert actions.mean() == pytest.approx(0.8, abs=0.025)
+    assert draw(np.tile([0, 1, 0, 3], (4000, 1)), np.random.default_rng(0)).mean() == pytest.approx(2.5, abs=0.05)
+
+
+def test_dirichlet_noise_moves_a_share_of_the_prior_among_legal_moves():
+    def certain(positions, slots):
+        return np.tile(np.eye(9)[8] * 100, (len(slots), 1)), know_nothing(positions, slots)[1]
+
+    store, _ = Positions.of([Position.after(LineGame(), [0])])
+    policies = search(store, np.zeros(2000, int), certain, Puct(), 0, np.random.default_rng(0)).policies
+    assert policies.mean(axis=0) == pytest.approx([0, *[0.25 / 8] * 7, 0.75 + 0.25 / 8], abs=0.003)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_network_that_favours_illegal_moves_leaves_the_priors_whole(rule):
+    def perverse(positions, slots):
+        return np.where(positions.legal[slots], -1e4, 1e4), know_nothing(positions, slots)[1]
+
+    roots = Positions.of([Position.after(LineGame(), [0, 3, 1, 4, 8, 7])])
+    assert search(*roots, perverse, rule, 0).policies[0, [2, 5, 6]] == pytest.approx([1 / 3] * 3)
+    assert search(*roots, perverse, rule, 30).actions == [2]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_faults_are_reported_and_not_searched_on(rule):
+    roots = Positions.of([Position(Nim())])
+    with pytest.raises(ValueError, match="NaN"):
+        search(*roots, lambda *args: tuple(part * np.nan for part in know_nothing(*args)), rule, 20)
+    with pytest.raises(ValueError, match="shapes"):
+        search(*roots, lambda *args: tuple(part[:, :1] for part in know_nothing(*args)), rule, 20)
+    with pytest.raises(GameError, match=r"no legal move.*after the moves \[1\]"):
+        search(*Positions.of([Position(Stuck(4))]), know_nothing, rule, 20)
