@@ -1,6 +1,7 @@
 """The manual's examples run, and its figures are those of the published result files."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,27 @@ def test_the_demonstrations_examples():
     assert evaluate_policy(names["model"], make_vec_env("CartPole-v1"), 3)[0] > 400
     Path("log.csv").write_text(block("docs/demonstrations.md", "csv"))
     assert load_demonstrations("log.csv").summary() == "1 episode, 2 steps"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("zoo")
+def test_the_alphazero_examples():
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/alphazero.md").read_text(encoding="utf-8"), re.DOTALL):
+        exec(code, names)
+    assert names["analysis"].values.shape == (3,)
+    assert names["tally"].score > 0.5  # an equal share is a third
+    assert names["earlier"].num_timesteps >= names["number"] + 1000
+
+
+@pytest.mark.slow
+def test_the_example_of_ones_own_game(zoo, monkeypatch):
+    Path("race.py").write_text(block("docs/games.md", "python"))
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert import_module("race").best == 1
+    assert (
+        zoo.train("alphazero", "Game-v0", "--env-kwargs game:race.Race goal:21").result["match"]["opponent"] == "random"
+    )
 
 
 @pytest.mark.usefixtures("zoo")

@@ -1,6 +1,7 @@
 """AlphaZero for any number of players."""
 
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
@@ -221,7 +222,10 @@ class AlphaZero(SeededAlgorithm):
         game = self.game
         if self.env is None:
             self.set_env(game)
-        if self.replay_buffer is None or len(self.replay_buffer.open_games) != self.n_games:
+        if self.replay_buffer is not None and not self.replay_buffer.fits(self.buffer_size, self.n_games):
+            warnings.warn("buffer_size or n_games has changed, so the stored positions are dropped.", stacklevel=3)
+            self.replay_buffer = None
+        if self.replay_buffer is None:
             sizes = (self.buffer_size, self.n_games, game_spaces(game)[0], game.n_actions, game.n_players)
             self.replay_buffer = PositionBuffer(*sizes)
         cells, actions = symmetry_tables(game)

@@ -18,6 +18,10 @@ class Batch(NamedTuple):
     """The mover's first."""
 
 
+def _ring(buffer_size: int, n_games: int) -> tuple[int, int]:
+    return max(buffer_size // n_games, 1), n_games
+
+
 class PositionBuffer:
     """A ring with a row for each move of the ``n_games`` that are played side by side, and a column for each of those.
 
@@ -28,7 +32,7 @@ class PositionBuffer:
         self, buffer_size: int, n_games: int, observation_space: spaces.Space, n_actions: int, n_players: int
     ) -> None:
         assert observation_space.shape is not None
-        ring = (max(buffer_size // n_games, 1), n_games)
+        ring = _ring(buffer_size, n_games)
         self.observations = np.zeros((*ring, *observation_space.shape), observation_space.dtype)
         self.legal = np.zeros((*ring, n_actions), bool)
         self.policies = np.zeros((*ring, n_actions), np.float32)
@@ -54,6 +58,9 @@ class PositionBuffer:
                 item = np.concatenate([item, np.zeros((n_rows - len(item), *item.shape[1:]), item.dtype)])
             setattr(buffer, name, item)
         return buffer
+
+    def fits(self, buffer_size: int, n_games: int) -> bool:
+        return self.players.shape == _ring(buffer_size, n_games)
 
     def size(self) -> int:
         """The number of positions."""

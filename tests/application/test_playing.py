@@ -11,6 +11,7 @@ import pytest
 import torch as th
 from PIL import Image
 
+from sb3_ext.alphazero import AlphaZero, Checkpoints
 from tests.driver import Zoo
 from zoo.agents.loading import load_agent
 from zoo.agents.seats import as_player
@@ -107,6 +108,14 @@ def test_an_ordinary_agent_plays_a_match_as_it_plays_its_environment(zoo, algo, 
     positions, actions = zip(*turns, strict=True)
     assert as_player(agent).act(positions, np.random.default_rng(0)) == list(actions)
     assert len({*actions}) > 1
+
+
+def test_kept_models_hold_their_positions_on_request_and_a_new_run_goes_on_with_them(zoo):
+    first = zoo.train("alphazero", "TicTacToe-v0", "-n 40 --save-freq 20 --save-replay-buffer").folder
+    assert Checkpoints(first).load(20).replay_buffer.size() == 20
+    second = zoo.train("alphazero", "TicTacToe-v0", f"-n 40 -i {first} --save-replay-buffer").folder
+    assert AlphaZero.load(second / "TicTacToe-v0.zip").replay_buffer.size() == 80
+    assert "positions are dropped" in zoo.train("alphazero", "TicTacToe-v0", f"-n 8 -i {first}", n_games=2).err
 
 
 def test_a_game_of_ones_own_needs_only_its_class(zoo):

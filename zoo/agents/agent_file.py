@@ -44,18 +44,19 @@ class Agent:
     history: History
 
     @contextmanager
-    def writing(self, path: Path) -> Iterator[zipfile.ZipFile]:
+    def writing(self, path: Path, include: list[str] | None = None) -> Iterator[zipfile.ZipFile]:
         """Write the file, with whatever the block adds. It replaces an older one only once it is whole."""
         with atomic_write(path) as file:
-            self.model.save(file)  # type: ignore[arg-type]
+            self.model.save(file, include=include)  # type: ignore[arg-type]
             with zipfile.ZipFile(file, "a") as archive:
                 record = {"format": AGENT_FORMAT, "statistics": encode(self.statistics), "history": vars(self.history)}
                 archive.writestr(_CONFIG, self.config.to_yaml())
                 archive.writestr(_RECORD, json.dumps(record))
                 yield archive
 
-    def save(self, path: Path) -> None:
-        with self.writing(path):
+    def save(self, path: Path, include: list[str] | None = None) -> None:
+        """``include`` names attributes that the model's ``save`` would leave out."""
+        with self.writing(path, include):
             pass
 
 

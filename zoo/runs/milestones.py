@@ -46,7 +46,7 @@ class Milestones(BaseCallback):
                 self._evaluate(steps)
         if save_freq > 0 and steps // save_freq > self.ledger.saved_at // save_freq:
             with self.run.off_the_clock():
-                self.run.agent().save(self.run.folder.model_at(steps))
+                self.run.keep(self.run.folder.model_at(steps))
             self.ledger.saved_at = steps
         return True
 

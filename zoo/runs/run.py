@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
@@ -61,6 +62,11 @@ class Run:
         self.check_weights()
         assert self.model.env is not None
         return Agent(self.model, self.config, read_statistics(normalizers(self.model.env)), self.history)
+
+    def keep(self, path: Path) -> None:
+        """Save the agent. A self-play model's own file holds its positions, if the replay buffer is to be kept."""
+        with_positions = self.options.save_replay_buffer and self.config.spec.self_play
+        self.agent().save(path, ["replay_buffer"] if with_positions else None)
 
     def check_weights(self) -> None:
         for name, parameter in self.model.policy.named_parameters():

@@ -147,7 +147,7 @@ def _finish(run: Run, keeper: Keeper) -> Result:
     """``result.json`` comes last: a run that has one is finished."""
     folder, model = run.folder, run.model
     with run.stop.shield():
-        run.agent().save(folder.model)
+        run.keep(folder.model)
         if (normalizer := model.get_vec_normalize_env()) is not None:  # for scripts that were written for RL Zoo
             with atomic_write(folder.normalization) as file:
                 pickle.dump(normalizer, file)

@@ -58,6 +58,8 @@ def _take_over(agent: Agent, trained_on: str | None, config: RunConfig, model: B
     with blame_input(f"The agent in {path} does not fit this run", "Keep its policy_kwargs and normalize."):
         copy_weights(agent.model, model)
         apply_statistics(model.env, agent.statistics, frozen=False)
+    if config.spec.self_play and (agent.config.env, agent.config.env_kwargs) == (config.env, config.env_kwargs):
+        model.replay_buffer = agent.model.replay_buffer  # type: ignore[attr-defined]
     replay = path.with_name("replay_buffer.pkl")
     if isinstance(model, OffPolicyAlgorithm) and replay.exists():
         wanted = _build_of(model.replay_buffer)
