@@ -1,10 +1,12 @@
 """AlphaZero for any number of players."""
 
+import json
 import time
 import warnings
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -23,8 +25,9 @@ from sb3_ext.alphazero.policies import AlphaZeroPolicy, LinePolicy, MlpPolicy, R
 from sb3_ext.alphazero.replay import PositionBuffer
 from sb3_ext.common import checks
 from sb3_ext.common.algorithm import SeededAlgorithm
+from sb3_ext.common.files import write_text
 from sb3_ext.common.schedules import linear
-from sb3_ext.common.serialization import encode
+from sb3_ext.common.serialization import decode, encode
 from sb3_ext.envs.game_env import GameEnv, game_spaces
 from sb3_ext.games import Game, Position, Positions
 from sb3_ext.games.search import Gumbel, Puct, Rule, draw, search
@@ -144,6 +147,8 @@ class AlphaZero(SeededAlgorithm):
 
     @staticmethod
     def _wrap_env(env: Game | GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        if isinstance(env, type) and issubclass(env, Game):
+            raise ValueError(f"env is the class {env.__name__}, but it must be a game made from it: {env.__name__}().")
         return SeededAlgorithm._wrap_env(GameEnv(env) if isinstance(env, Game) else env, verbose, monitor_wrapper)
 
     def _setup_model(self) -> None:
@@ -167,10 +172,15 @@ class AlphaZero(SeededAlgorithm):
         if game.n_players != getattr(self, "n_players", game.n_players):
             raise ValueError(f"The model is for {self.n_players} players, but {game} has {game.n_players}.")
         description = describe_game(game)
-        if repr(description) != repr(self._game_description):
-            self.replay_buffer = None  # its open games may not be legal in this one
+        if description["fingerprint"] != self._game_description.get("fingerprint"):
+            self._drop_positions("The game")
         self.n_players: int = game.n_players
         self._game, self._game_description = game, description
+
+    def _drop_positions(self, changed: str) -> None:
+        if self.replay_buffer is not None:
+            warnings.warn(f"{changed} has changed, so the stored positions are dropped.", stacklevel=4)
+        self.replay_buffer = None
 
     def set_env(self, env: Game | GymEnv, force_reset: bool = True) -> None:
         super().set_env(env, force_reset)  # type: ignore[arg-type]
@@ -208,13 +218,14 @@ class AlphaZero(SeededAlgorithm):
         while self.num_timesteps < total_timesteps:
             self._update_current_progress_remaining(self.num_timesteps, total_timesteps)
             callback.on_rollout_start()
-            self._play(games)
-            if not self._count_moves(callback):
+            if not self._count_moves(callback, self._play(games)):
                 break
             callback.on_rollout_end()
             self.train(self.gradient_steps, self.batch_size)
             if log_interval and self.replay_buffer.n_added % log_interval == 0:
                 self.dump_logs()
+        if log_interval and self.replay_buffer.n_added % log_interval:
+            self.dump_logs()
         callback.on_training_end()
         return self
 
@@ -223,8 +234,7 @@ class AlphaZero(SeededAlgorithm):
         if self.env is None:
             self.set_env(game)
         if self.replay_buffer is not None and not self.replay_buffer.fits(self.buffer_size, self.n_games):
-            warnings.warn("buffer_size or n_games has changed, so the stored positions are dropped.", stacklevel=3)
-            self.replay_buffer = None
+            self._drop_positions("buffer_size or n_games")
         if self.replay_buffer is None:
             sizes = (self.buffer_size, self.n_games, game_spaces(game)[0], game.n_actions, game.n_players)
             self.replay_buffer = PositionBuffer(*sizes)
@@ -232,8 +242,8 @@ class AlphaZero(SeededAlgorithm):
         self._symmetries = (cells, actions) if self.symmetries else (cells[:1], actions[:1])
         return super()._setup_learn(*args, **kwargs)
 
-    def _play(self, games: Positions) -> None:
-        """One move in each game. Those that end start again."""
+    def _play(self, games: Positions) -> np.ndarray:
+        """One move in each game. Those that end, which it marks in [n_games], start again."""
         buffer, slots = self.replay_buffer, np.arange(self.n_games)
         assert buffer is not None
         self.policy.set_training_mode(False)
@@ -244,7 +254,8 @@ class AlphaZero(SeededAlgorithm):
         actions = np.where(is_random, draw(games.legal, self._rng), result.actions)
         buffer.add(games, result, actions, followed=~is_random)
         games.advance(slots, actions, slots)
-        if len(ended := np.flatnonzero(games.over)):
+        dones = games.over.copy()
+        if len(ended := np.flatnonzero(dones)):
             outcomes = games.outcome[ended]
             lengths = buffer.end_games(ended, outcomes, self.value_lambda)
             games.put(ended, Position(self.game))
@@ -254,10 +265,14 @@ class AlphaZero(SeededAlgorithm):
                 {"r": outcome[0], "l": length, "draw": min(outcome) == max(outcome)}
                 for outcome, length in zip(outcomes.tolist(), lengths.tolist(), strict=True)
             )
+        return dones
 
-    def _count_moves(self, callback: BaseCallback) -> bool:
-        for _ in range(self.n_games):
-            self.num_timesteps += 1
+    def _count_moves(self, callback: BaseCallback, dones: np.ndarray) -> bool:
+        """As in SB3, callbacks see a step for each ``n_envs`` time steps. The first reports all games that ended."""
+        for first in range(0, self.n_games, self.n_envs):
+            if first <= self.n_envs:
+                callback.update_locals({"dones": dones & (first == 0)})
+            self.num_timesteps += min(self.n_envs, self.n_games - first)
             if not callback.on_step():
                 return False
         return True
@@ -315,6 +330,18 @@ class AlphaZero(SeededAlgorithm):
         """Search the position that the actions ``moves`` lead to from the start."""
         result = self.as_player(n_simulations).search([Position.after(self.game, moves)])
         return Analysis(int(result.actions[0]), result.policies[0], result.values[0])
+
+    def save_replay_buffer(self, path: str | Path) -> None:
+        """The positions and the open games, as JSON whatever the file is called."""
+        if self.replay_buffer is None:
+            raise ValueError("There are no positions to save before the model has learned.")
+        write_text(Path(path), json.dumps(self._encode_attribute("replay_buffer")))
+
+    def load_replay_buffer(self, path: str | Path) -> None:
+        buffer = PositionBuffer.from_state(decode(json.loads(Path(path).read_bytes())))
+        if buffer.observations.shape[2:] != self.observation_space.shape:
+            raise ValueError(f"{path} holds the positions of another game.")
+        self.replay_buffer = buffer
 
     def _encode_attribute(self, name: str) -> Any:
         if name == "replay_buffer" and self.replay_buffer is not None:

@@ -8,6 +8,7 @@ from sb3_ext.common.names import find_class, name_of
 from sb3_ext.common.serialization import decode, encode
 from sb3_ext.envs.game_env import game_spaces
 from sb3_ext.games import Game
+from sb3_ext.games.identity import fingerprint
 
 
 def game_of(env: VecEnv) -> Game:
@@ -26,7 +27,8 @@ def describe_game(game: Game) -> dict[str, Any]:
         arguments = decode(encode(game.arguments))
     except TypeError:
         arguments = None
-    return {"class": name_of(type(game)), "arguments": arguments, "max_moves": game.max_moves}
+    made = {"class": name_of(type(game)), "arguments": arguments, "max_moves": game.max_moves}
+    return made | {"fingerprint": fingerprint(game)}
 
 
 def rebuild_game(description: dict[str, Any]) -> Game:
@@ -35,7 +37,10 @@ def rebuild_game(description: dict[str, Any]) -> Game:
             raise LookupError(f"the arguments of {description['class']} could not be saved")
         args, kwargs = description["arguments"]
         game = find_class(description["class"], Game)(*args, **kwargs)
-    except LookupError as error:
+        if game.max_moves != description["max_moves"]:
+            game.max_moves = description["max_moves"]
+        if fingerprint(game) != description["fingerprint"]:
+            raise LookupError(f"{description['class']} has other rules now than those that it learned")
+    except (LookupError, TypeError) as error:
         raise ValueError(f"The model's game cannot be made: {error}. Pass the game to load, as env.") from error
-    game.max_moves = description["max_moves"]
     return game

@@ -95,7 +95,7 @@ class GameEnv(gym.Env):
 
 
 def game_spaces(game: Game) -> tuple[spaces.Box, spaces.Discrete]:
-    """Observations of small integers stay small, and all others are float32."""
+    """Observations of booleans, as a line game's are, take a byte each, and all others are float32."""
     observation = Position(game).observe()
     if observation.dtype == bool or type(game).observe is LineGame.observe:
         return spaces.Box(0, 1, observation.shape, np.int8), spaces.Discrete(game.n_actions)
@@ -104,20 +104,24 @@ def game_spaces(game: Game) -> tuple[spaces.Box, spaces.Discrete]:
 
 
 def make_game_env(game: Game | type[Game] | str | None = None, **kwargs: Any) -> GameEnv:
-    """The arguments that ``GameEnv`` does not take go to the game's class."""
+    """The game's class gets the arguments that it names, and any that ``GameEnv`` does not."""
     if game is None:
         raise ValueError("The argument game must name a subclass of Game, as in game:my_module.MyGame.")
     if isinstance(game, Game):
         return GameEnv(game, **kwargs)
-    own = {name: kwargs.pop(name) for name in inspect.signature(GameEnv).parameters if name in kwargs}
-    return GameEnv((find_class(game, Game) if isinstance(game, str) else game)(**kwargs), **own)
+    return _make(find_class(game, Game) if isinstance(game, str) else game, **kwargs)
 
 
 def make_open_spiel_env(game: str | None = None, **kwargs: Any) -> GameEnv:
     if game is None:
         raise ValueError("The argument game must name one of OpenSpiel's, as in game:breakthrough.")
-    own = {name: kwargs.pop(name) for name in inspect.signature(GameEnv).parameters if name in kwargs}
-    return GameEnv(OpenSpielGame(game, **kwargs), **own)
+    return _make(OpenSpielGame, game, **kwargs)
+
+
+def _make(cls: Any, *args: Any, **kwargs: Any) -> GameEnv:
+    names = inspect.signature(GameEnv).parameters.keys() - inspect.signature(cls.__init__).parameters.keys()
+    own = {name: kwargs.pop(name) for name in names & kwargs.keys()}
+    return GameEnv(cls(*args, **kwargs), **own)
 
 
 # Gymnasium looks here for the render modes before it calls an entry point.

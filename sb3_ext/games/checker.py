@@ -1,7 +1,7 @@
 """Plays a game at random, to find what it gets wrong."""
 
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 
@@ -16,19 +16,16 @@ _REPEATS = 3
 def check_game(game: Game, n_games: int = 100, seed: int = 0) -> list[str]:
     """What ``n_games`` random games show to be wrong: the first case of each fault, with the moves that led there."""
     faults: dict[str, str] = {}
-    rng, legal_by_sight = np.random.default_rng(seed), dict[bytes, Position]()
+    rng, by_sight = np.random.default_rng(seed), dict[bytes, Position]()
     n_stopped = 0
     for _ in range(n_games):
         try:
-            *open_positions, last = _random_game(game, rng)
-            n_stopped += last.stopped
-            _check_symmetries(open_positions)
-            for position in open_positions:
-                twin = legal_by_sight.setdefault(position.observe().tobytes(), position)
-                if {*twin.legal} != {*position.legal}:
-                    position.blame(
-                        f"observe leaves hidden information out: the legal moves differ {twin.where}, which looks alike"
-                    )
+            *course, end = _random_game(game, rng)
+            n_stopped += end.stopped
+            if not _check_symmetries(course):
+                faults["start"] = f"{game}'s symmetries change the start, so they may be wrong and cannot be checked."
+            _check_look_alikes(course, end, by_sight)
+            _check_display(course[rng.integers(len(course))])
         except GameError as error:
             faults.setdefault(" ".join(str(error).partition("at fault: ")[2].split()[:4]), str(error))
     if n_stopped == n_games:
@@ -37,10 +34,13 @@ def check_game(game: Game, n_games: int = 100, seed: int = 0) -> list[str]:
 
 
 def refuse_unplayable(game: Game) -> None:
-    """Raise ``GameError`` if a few random moves show a fault that would make search wrong."""
-    rng = np.random.default_rng(0)
-    for _ in islice((position for _ in count() for position in _random_game(game, rng)), _QUICK_MOVES):
-        pass
+    """Raise ``GameError`` if a few random moves show a fault that would make search or training wrong."""
+    rng, n_seen = np.random.default_rng(0), 0
+    while n_seen < _QUICK_MOVES:
+        course = list(islice(_random_game(game, rng), _QUICK_MOVES))
+        if not n_seen:
+            _check_symmetries(course)
+        n_seen += len(course)
 
 
 def _random_game(game: Game, rng: np.random.Generator) -> Iterator[Position]:
@@ -77,16 +77,45 @@ def _looks(position: Position) -> tuple[object, ...]:
     return seen, position.ask(game.player, state), position.ask(lambda: sorted(game.legal_actions(state)))
 
 
-def _check_symmetries(positions: list[Position]) -> None:
-    """Play each image of the game beside it. One that also changes the starting position cannot be tried."""
-    game = positions[0].game
-    for cells, actions in list(zip(*symmetry_tables(game), strict=True))[1:]:
-        image = positions[0]
-        for position in positions:
+def _check_symmetries(course: list[Position]) -> bool:
+    """Play each image of the game beside it. Returns whether all could be tried, which takes a symmetric start."""
+    all_tried = True
+    for cells, actions in list(zip(*symmetry_tables(course[0].game), strict=True))[1:]:
+        image = course[0]
+        for position in (position for position in course if position.outcome is None):
             if position.moves:
                 image = image.play(int(np.flatnonzero(actions == position.moves[-1])[0]))
             same_sight = np.array_equal(image.observe().ravel(), position.observe().ravel()[cells])
             if not (same_sight and np.array_equal(image.mask(), position.mask()[actions])):
-                if not position.moves:
-                    break
-                position.blame(f"symmetries gives an image that is not the position {image.where}")
+                if position.moves:
+                    position.blame(f"symmetries gives an image that is not the position {image.where}")
+                all_tried = False
+                break
+    return all_tried
+
+
+def _check_look_alikes(course: list[Position], end: Position, by_sight: dict[bytes, Position]) -> None:
+    """Positions with one observation must have the same moves, and the same end as their movers see it."""
+    pairs = [(position, by_sight.setdefault(position.observe().tobytes(), position)) for position in course]
+    for position, twin in pairs:
+        if {*twin.legal} != {*position.legal}:
+            position.blame(f"observe hides information: other moves are legal {twin.where}, which looks the same")
+    # One pair a game is played out, and rather one whose movers differ.
+    position, twin = max(pairs, key=lambda pair: (pair[0].player != pair[1].player, pair[0].moves != pair[1].moves))
+    other = twin
+    for action in end.moves[len(position.moves) :]:
+        other = other.play(action) if action in other.legal else other
+    if end.outcome is None or other.outcome is None or end.stopped or other.stopped:
+        return
+    if not np.allclose(np.roll(end.outcome, -position.player), np.roll(other.outcome, -twin.player)):
+        position.blame(
+            f"observe hides who moves, or other information: the game ends otherwise for the mover {twin.where}, "
+            "which looks the same"
+        )
+
+
+def _check_display(position: Position) -> None:
+    position.ask(position.game.render, position.state)
+    position.board()
+    if len({*position.action_names().values()}) < len(position.legal):
+        position.blame("action_name gives two legal actions one name")

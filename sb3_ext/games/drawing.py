@@ -20,7 +20,7 @@ def colour(player: int) -> str:
 
 def seat_name(position: Position, player: int) -> str:
     """People count seats from 1."""
-    has_marks = position.game.board(position.state) is not None
+    has_marks = position.board() is not None
     return f"seat {player + 1}" + f" ({_mark(player)})" * has_marks
 
 
@@ -31,8 +31,8 @@ def status(position: Position) -> str:
         return f"{seat_name(position, position.player)} to move"
     if position.stopped:
         return f"a draw, at the limit of {position.game.max_moves} moves"
-    if len(outcome) == 1:
-        return f"over, with the outcome {outcome[0]:g}"
+    if outcome.min() == outcome.max() and (outcome[0] or len(outcome) == 1):
+        return f"the outcome is {outcome[0]:+g}"
     winners = [seat_name(position, player) for player in np.flatnonzero(outcome == outcome.max()).tolist()]
     return "a draw" if len(winners) == len(outcome) else f"{' and '.join(winners)} won"
 
@@ -40,9 +40,9 @@ def status(position: Position) -> str:
 def as_text(position: Position) -> Text:
     """A line game shows its actions: below the columns, or in the empty cells."""
     game = position.game
-    board = game.board(position.state)
+    board = position.board()
     if board is None:
-        return Text.from_ansi(game.render(position.state).rstrip("\n"))
+        return Text.from_ansi(str(game.render(position.state)).rstrip("\n"))
     falls = game.gravity if isinstance(game, LineGame) else None
     width = len(str(game.n_actions - 1)) + 2
     text = Text()
@@ -59,7 +59,7 @@ def as_text(position: Position) -> Text:
 
 def as_frame(position: Position) -> np.ndarray:
     """[height, width, 3] of bytes. A game without a ``board`` is shown by its text."""
-    board = position.game.board(position.state)
+    board = position.board()
     body = _draw_text(as_text(position).plain) if board is None else _draw_board(board)
     image = Image.new("RGB", (max(body.width, 200), body.height + _CAPTION), _BACKGROUND)
     image.paste(body, ((image.width - body.width) // 2, 0))

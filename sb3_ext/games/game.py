@@ -31,7 +31,7 @@ class Game(ABC):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         game = super().__new__(cls)
-        game.arguments = (args, kwargs)
+        object.__setattr__(game, "arguments", (args, kwargs))  # it may be a frozen dataclass
         return game
 
     def __str__(self) -> str:

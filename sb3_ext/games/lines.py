@@ -83,7 +83,7 @@ class LineGame(Game):
 
     def observe(self, state: LineState) -> np.ndarray:
         owners = (self.player(state) + np.arange(self.n_players)) % self.n_players
-        return (self.board(state) == owners[:, None, None]).astype(np.int8)
+        return (np.reshape(state.cells, (self.rows, self.columns)) == owners[:, None, None]).astype(np.int8)
 
     def symmetries(self, observation: np.ndarray, policy: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         if not self._keeps(_RULES):  # other rules may tell left from right

@@ -15,10 +15,10 @@ OPENING_MOVES = 2
 
 
 def match_score(outcome: np.ndarray, seat: int) -> float:
-    """1 for the best outcome, 0.5 if all are equal, and else 0. Alone in a game, its sign decides."""
-    if len(outcome) == 1:
-        return float(np.sign(outcome[0]) + 1) / 2
-    return 0.5 if outcome.min() == outcome.max() else float(outcome[seat] == outcome.max())
+    """1 for the best outcome, and else 0. If all share one, +1 is a win, -1 a loss, and anything between a draw."""
+    if outcome.min() == outcome.max():
+        return float(np.trunc(outcome[0]) + 1) / 2
+    return float(outcome[seat] == outcome.max())
 
 
 def wilson_interval(mean: float, n: int, z: float = 1.96) -> tuple[float, float]:

@@ -79,6 +79,19 @@ class Position:
         mask[self.legal] = True
         return mask
 
+    def board(self) -> np.ndarray | None:
+        """[rows, columns] of each cell's owner, if the game has a board."""
+        if (given := self.ask(self.game.board, self.state)) is None:
+            return None
+        board = self.ask(np.asarray, given, int)
+        if board.ndim != 2 or board.max() >= self.game.n_players:
+            self.blame(f"board must give rows and columns of players' numbers, or -1, but it gave {given!r}")
+        return board
+
+    def action_names(self) -> dict[int, str]:
+        """Those of the legal actions."""
+        return {action: str(self.ask(self.game.action_name, self.state, action)) for action in self.legal}
+
     @property
     def where(self) -> str:
         return f"after the moves {list(self.moves)}" if self.moves else "at the start"

@@ -69,6 +69,13 @@ def test_runs_play_each_other(zoo, runs):
         assert match["forfeits"] == 0
 
 
+def test_games_that_end_by_an_illegal_move_are_counted_on_both_sides(zoo, runs):
+    blind = zoo.train("dqn", "TicTacToe-v0", "-n 8").folder
+    assert zoo(f"evaluate {blind} --episodes 20 --json").json["match"]["forfeits"] > 5
+    outcome = zoo(f"evaluate {runs['two']} --env-kwargs rows:3 --opponent {blind} --episodes 20")
+    assert "of the wins were by an opponent's illegal move" in outcome.out
+
+
 def test_both_kinds_of_agent_share_a_table(zoo, runs):
     (table,) = zoo(f"leaderboard {runs['three']} {runs['ppo']} --json").json["tables"]
     assert table["match"] == {"opponent": "mcts:4", "opening_moves": 2}
@@ -143,6 +150,8 @@ def test_a_game_of_ones_own_needs_only_its_class(zoo):
         ("evaluate {three} --opponent {two}", ["plays TicTacToe-v0"]),
         ("evaluate {three} --opponent {cart}", ["plays CartPole-v1"]),
         ("evaluate {three} --max-steps 5", ["max_moves"]),
+        ("evaluate {two} --env-kwargs opponent:mcts:5", ["Pass --opponent"]),
+        ("train --algo alphazero --env TicTacToe-v0 --env-kwargs seat:1", ["takes no seat"]),
         ("evaluate {ppo} --simulations 5", ["does not search"]),
         ("evaluate {ppo} --elo", ["--save-freq"]),
         ("evaluate {cart} --opponent random", ["--opponent", "not a game"]),

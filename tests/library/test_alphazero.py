@@ -10,7 +10,7 @@ import pytest
 import torch as th
 from gymnasium import spaces
 from sb3_contrib.common.maskable.evaluation import evaluate_policy as evaluate_with_masks
-from stable_baselines3.common.callbacks import CheckpointCallback
+from stable_baselines3.common.callbacks import CheckpointCallback, StopTrainingOnMaxEpisodes
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
@@ -182,9 +182,13 @@ def test_a_checkpoint_goes_on_as_the_model_would_have(search, tmp_path):
 
 
 def test_sb3s_checkpoint_callback_and_tensorboard(tmp_path):
-    tiny(tensorboard_log=str(tmp_path)).learn(80, CheckpointCallback(40, str(tmp_path)), log_interval=1)
+    model = tiny(make_vec_env("TicTacToe-v0", 4), tensorboard_log=str(tmp_path))
+    model.learn(80, CheckpointCallback(40 // 4, str(tmp_path), save_replay_buffer=True))
     assert Checkpoints(tmp_path).numbers() == [40, 80]
-    assert Checkpoints(tmp_path).load(40).replay_buffer is None
+    loaded = Checkpoints(tmp_path).load(80)
+    loaded.load_replay_buffer(tmp_path / "rl_model_replay_buffer_80_steps.pkl")
+    assert np.array_equal(loaded.replay_buffer.values, model.replay_buffer.values)
+    assert 20 <= tiny().learn(1000, StopTrainingOnMaxEpisodes(20))._episode_num < 28
     assert b"train/value_loss" in next(tmp_path.glob("AlphaZero_1/events*")).read_bytes()
 
 
@@ -200,6 +204,17 @@ def test_a_game_that_cannot_be_made_again_is_asked_for(tmp_path):
     assert AlphaZero.load(tmp_path / "model", Local(5)).analyze([1, 0]).action == 1
 
 
+def test_games_are_told_apart_by_their_rules(tmp_path):
+    checkpoints, changed = Checkpoints(tmp_path), LineGame()
+    changed.in_a_row = 2
+    checkpoints.save(tiny(changed).learn(8))
+    with pytest.raises(ValueError, match="other rules now"):
+        checkpoints.load().analyze()
+    assert checkpoints.load(env=LineGame(3, 3, 2)).replay_buffer.size() == 8
+    with pytest.warns(UserWarning, match="The game has changed"):
+        assert checkpoints.load(env=LineGame()).replay_buffer is None
+
+
 def test_open_spiel_and_endless_games_train(tmp_path):
     tiny(OpenSpielGame("quoridor", players=4, board_size=3)).learn(80).save(tmp_path / "model")
     assert AlphaZero.load(tmp_path / "model").analyze(n_simulations=8).values.shape == (4,)
@@ -213,6 +228,7 @@ def test_open_spiel_and_endless_games_train(tmp_path):
         ({"env": "CartPole-v1"}, "needs a Game"),
         ({"env": VecNormalize(make_vec_env("TicTacToe-v0"))}, "no wrapper may change"),
         ({"env": gym.wrappers.FlattenObservation(gym.make("TicTacToe-v0"))}, "no wrapper may change"),
+        ({"env": Nim}, r"Nim\(\)"),
         ({"search": "uct"}, "'gumbel' or 'puct'"),
         ({"n_simulations": 0}, "n_simulations is 0"),
         ({"policy_kwargs": {"network_class": OwnNetwork, "network_kwargs": {"extra": 1}}}, r"values of \[2, 2\]"),

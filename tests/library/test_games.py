@@ -1,6 +1,8 @@
 """The rules, the checker, and games as environments."""
 
 import pickle
+from dataclasses import dataclass
+from itertools import pairwise
 
 import gymnasium as gym
 import numpy as np
@@ -66,9 +68,7 @@ def test_three_players_by_hand():
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_compiled_rules_are_the_plain_ones(shape):
     game, rng = LineGame(*shape), np.random.default_rng(2)
-    pairs = [
-        pair for _ in range(40) for course in [random_game(game, rng)] for pair in zip(course, course[1:], strict=False)
-    ]
+    pairs = [pair for _ in range(40) for course in [random_game(game, rng)] for pair in pairwise(course)]
     store, slots = Positions.of([before for before, _ in pairs])
     assert type(store).__name__ == "LinePositions"
     store.advance(slots, np.array([after.moves[-1] for _, after in pairs]), slots)
@@ -130,7 +130,11 @@ def take_in_place(self, state, action):
         (broken(player=lambda self, state: state[1] + 1), ["from 0 to 1", "it is 2"]),
         (broken(legal_actions=lambda self, state: np.array([True, False])), ["not give a mask"]),
         (broken(legal_actions=lambda self, state: [2]), ["from 0 to 1"]),
-        (broken(observe=lambda self, state: np.zeros(1)), ["hidden information"]),
+        (broken(observe=lambda self, state: np.zeros(1)), ["hides information"]),
+        (broken(outcome=lambda self, state: None if state[0] else [1, -1]), ["hides who moves"]),
+        (broken(symmetries=lambda self, seen, policy: [(seen[::-1], policy)]), ["cannot be checked"]),
+        (broken(board=lambda self, state: [0, 1]), ["rows and columns"]),
+        (broken(action_name=lambda self, state, action: "take"), ["one name"]),
         (broken(observe=lambda self, state: np.zeros(state[0] + 1)), ["shape", "(8,)"]),
         (broken(observe=lambda self, state: np.full(3, np.nan)), ["finite"]),
         (broken(next_state=lambda self, state, action: {}[action]), ["KeyError", "after the moves ["]),
@@ -184,6 +188,27 @@ def test_a_boxed_in_pawn_passes_in_quoridor():
     (forced,) = before.legal
     after = before.play(forced)
     assert (str(after.state), after.player) == (str(before.state), 1)
+
+
+def test_games_as_people_write_them():
+    @dataclass(frozen=True)
+    class Frozen(Nim):
+        stones: int = 4
+        n_players: int = 2
+        max_moves: int = 9
+
+        def board(self, state):
+            return [[0.0] * state[0] + [-1.0]]
+
+    class Flipped(LineGame):
+        def board(self, state):
+            return super().board(state)[::-1]
+
+    game = gym.make("Game-v0", game=Frozen, max_moves=20).unwrapped.game
+    assert (check_game(game, 5), game.max_moves, as_text(Position(game)).plain) == ([], 20, "  X  X  X  X  .")
+    position = Position.after(Flipped(), [0])
+    store, slots = Positions.of([position])
+    assert np.array_equal(store.observe(slots)[0], position.observe())
 
 
 def test_solutions_that_are_worked_by_hand():

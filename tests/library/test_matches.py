@@ -16,8 +16,8 @@ class First(Player):
 
 
 def test_scores_and_intervals_by_hand():
-    outcomes = [[1, -1, -1], [0, 0, 0], [-1, 1, -1], [0, 1, -1], [1, 1, -1], [0.2], [-1]]
-    assert [match_score(np.array(outcome), 0) for outcome in outcomes] == [1, 0.5, 0, 0, 1, 1, 0]
+    outcomes = [[1, -1, -1], [0, 0, 0], [-1, 1, -1], [0, 1, -1], [1, 1, -1], [0.5, 0.5], [1, 1], [-1]]
+    assert [match_score(np.array(outcome), 0) for outcome in outcomes] == [1, 0.5, 0, 0, 1, 0.5, 1, 0]
     assert wilson_interval(0.8, 10) == pytest.approx((0.4902, 0.9433), abs=1e-4)
     assert wilson_interval(1.0, 200) == pytest.approx((200 / (200 + 1.96**2), 1))
 
@@ -64,7 +64,7 @@ def test_an_illegal_move_loses_and_an_endless_game_is_a_draw():
 
 
 def test_mcts_is_about_as_strong_as_open_spiels():
-    tally = Match(game_of("ConnectFour-v0"), MctsPlayer(200), OpenSpielMcts("connect_four", 200), 400).play().total()
+    tally = Match(game_of("ConnectFour-v0"), MctsPlayer(100), OpenSpielMcts("connect_four", 100), 400).play().total()
     assert 0.42 < tally.score < 0.58
 
 

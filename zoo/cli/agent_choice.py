@@ -52,6 +52,7 @@ def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = 
     agent, trained_on = load_chosen(args)
 
     from zoo.agents.loading import check_spaces
+    from zoo.config.run_config import TRAINING_TABLE
     from zoo.scoring.matches import make_scorer
 
     try:
@@ -60,6 +61,8 @@ def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = 
         if trained_on in (None, agent.config.env):
             raise
         raise InputError(f"The agent trained on {trained_on}, not on {agent.config.env}. {error}") from error
+    if scorer.metric == "match_score" and task_overrides(args).get("env_kwargs", {}).keys() & TRAINING_TABLE:
+        raise InputError("--env-kwargs: opponent and seat are for training. Pass --opponent, or to play, --seats.")
     check_spaces(agent.model, trained_on, scorer.env, agent.config.env)
     return agent, scorer
 

@@ -22,8 +22,10 @@ def rate_run(args: argparse.Namespace, agent: "Agent", scorer: "Scorer") -> str:
     from sb3_ext.games import rate
 
     table, folder = need_game(scorer, "--elo"), chosen_run(args)
-    if args.opponent is not None:
-        raise InputError("--elo plays a run's models against one another, so it takes no --opponent.")
+    if args.opponent is not None or args.opponent_simulations is not None or args.stochastic:
+        raise InputError(
+            "--elo lets a run's models play their best against one another: drop --opponent or --stochastic."
+        )
     paths = {steps: folder.model_at(steps) for steps in folder.saved_steps()}
     if folder.model.exists():
         paths = {steps: path for steps, path in paths.items() if steps < agent.config.budget}
@@ -40,7 +42,9 @@ def rate_run(args: argparse.Namespace, agent: "Agent", scorer: "Scorer") -> str:
         for steps, rating, error in zip(paths, ratings.tolist(), errors.tolist(), strict=True)
     ]
     if args.json:
-        return json.dumps({"format": ELO_FORMAT, "games": games, "simulations": simulations, "ratings": rows}, indent=2)
+        return json.dumps(
+            {"format": ELO_FORMAT, "games_a_pair": 2 * games, "simulations": simulations, "ratings": rows}, indent=2
+        )
     lines = [f"{row['steps']:>12,} {row['elo']:>6} ± {row['margin']}" for row in rows]
-    method = f"Each played {games} games against each other one, with {simulations} simulations a move. ± is 95%."
+    method = f"Each pair played {2 * games} games, with {simulations} simulations a move. ± is 95%."
     return "\n".join([f"{'steps':>12} {'Elo':>6}", *lines, method])

@@ -82,6 +82,7 @@ def load_player(
     path: Path, scorer: "MatchScorer", args: argparse.Namespace, simulations: int | None
 ) -> "tuple[Player, int]":
     """An agent of the scorer's game, and its simulations a move."""
+    from sb3_ext.games.identity import fingerprint
     from zoo.agents.loading import load_agent
     from zoo.agents.seats import as_player, simulations_of
     from zoo.scoring.matches import make_scorer
@@ -91,7 +92,7 @@ def load_player(
         overrides.put("eval_simulations", simulations, str(path))
     agent, _ = load_agent(path, overrides, args.device or "auto", args.num_threads or -1)
     game = getattr(make_scorer(agent.config).stage.task.unwrapped, "game", None)
-    if type(game) is not type(scorer.game) or game.arguments != scorer.game.arguments:
+    if game is None or fingerprint(game) != fingerprint(scorer.game):
         own = f"{agent.config.env} {agent.config.env_kwargs or ''}".strip()
         raise InputError(f"{path} plays {own}, which is not the game of this {scorer.config.env}.")
     return as_player(agent), simulations_of(agent)

@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--save-freq",
         type=whole(-sys.maxsize),
         metavar="N",
-        help="also keep a model every N steps (default: 10 in self-play)",
+        help="also keep a model every N steps (self-play keeps ten unasked)",
     )
     add("--save-replay-buffer", action="store_true", default=None, help="keep the replay buffer, for -i")
     add("--checkpoint-seconds", type=seconds, metavar="S", help="time between checkpoints (default: 30)")

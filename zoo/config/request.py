@@ -9,7 +9,7 @@ import gymnasium as gym
 from zoo.config.arguments import as_mapping
 from zoo.config.env_ids import find_env, is_atari
 from zoo.config.options import RESERVED_SEEDS
-from zoo.config.run_config import TEACHING, RunConfig, check
+from zoo.config.run_config import TEACHING, TRAINING_TABLE, RunConfig, check
 from zoo.config.sources import choose_entry, is_one_run, read_conf
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError
@@ -51,6 +51,11 @@ class Request:
         if "seed" not in settings:
             settings.put("seed", secrets.randbelow(1_000_000), "a random seed")
         config = check(settings)
+        for key in config.env_kwargs.keys() & TRAINING_TABLE if config.spec.self_play else ():
+            raise InputError(
+                f"{settings.origins['env_kwargs']}: {config.spec.name} plays all seats itself, so it takes no {key}. "
+                "The setting eval_opponent says whom it is scored against."
+            )
         if config.seed + config.n_envs > RESERVED_SEEDS.start and config.seed < RESERVED_SEEDS.stop:
             raise InputError(
                 f"{settings.origins['seed']}: the seeds from {RESERVED_SEEDS.start} to {RESERVED_SEEDS.stop} are kept "

@@ -52,6 +52,8 @@ _STRUCTURED = (
 )
 TEACHING = ("demos", "expert", "n_demos")
 MATCH_SETTINGS = ("eval_opponent", "eval_simulations", "eval_opening_moves")
+TRAINING_TABLE = ("opponent", "seat")
+"""Arguments of a game's environment that matter only to an agent that steps it."""
 SUPPLIED = ("demonstrations", "expert", "observation_space", "action_space")
 """Arguments of an algorithm that the zoo gives it, and no configuration does."""
 _FLAGS = {"verbose": "--verbose", "device": "--device", "tensorboard_log": "--tensorboard-log"}

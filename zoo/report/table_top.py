@@ -52,13 +52,17 @@ class TableTop:
         position = self.position
         action = player.act([position], self.rng)[0]
         is_legal = action in position.legal
-        deed = f"plays {self._names()[action]}" if is_legal else f"tries the illegal action {action}, and so loses"
+        deed = (
+            f"plays {self.position.action_names()[action]}"
+            if is_legal
+            else f"tries the illegal action {action}, and so loses"
+        )
         self.console.print(self._seat(position.player) + Text(f" {deed}."))
         self.position = position.play(action) if is_legal else position.forfeited()
 
     def _ask(self) -> bool:
         """Until the position changes. Returns whether the person stays."""
-        position, names = self.position, self._names()
+        position, names = self.position, self.position.action_names()
         while self.position is position:
             try:
                 typed = self.console.input(self._seat(position.player) + Text("> ")).strip()
@@ -89,16 +93,12 @@ class TableTop:
         if self.adviser is None:
             self.console.print("This agent does not search, so it has no hints.")
             return
-        result, names = self.adviser.search([self.position]), self._names()
+        result, names = self.adviser.search([self.position]), self.position.action_names()
         policy, width = result.policies[0], max(map(len, names.values()))
         for action in sorted(names, key=lambda action: -policy[action])[:_HINTED_MOVES]:
             self.console.print(f"  {names[action]:>{width}} {policy[action]:4.0%} {'#' * round(_BAR * policy[action])}")
         prospects = (self._seat(seat) + Text(f" {value:+.2f}") for seat, value in enumerate(result.values[0]))
         self.console.print(Text("  Prospects, from -1 to +1: ") + Text(", ").join(prospects))
-
-    def _names(self) -> dict[int, str]:
-        position = self.position
-        return {action: position.ask(position.game.action_name, position.state, action) for action in position.legal}
 
     def _seat(self, player: int) -> Text:
         return Text.assemble((drawing.seat_name(self.position, player), f"bold {drawing.colour(player)}"))
@@ -109,7 +109,8 @@ def _find(typed: str, names: dict[int, str]) -> int | None:
     for form in (str, lambda text: "".join(text.split()).casefold()):
         if len(fitting := [action for action, name in names.items() if form(name) == form(typed)]) == 1:
             return fitting[0]
-    return None
+    shared = len({*names.values()}) < len(names)  # then only its number tells an action apart
+    return next((action for action in names if shared and typed == str(action)), None)
 
 
 def replay(end: Position) -> None:

@@ -17,7 +17,7 @@ def show(board: Leaderboard) -> None:
     for table in board.tables:
         title = f"{table.env} {_pairs(table.env_kwargs)}".strip()
         if table.match:
-            title += ", against {opponent}, after {opening_moves} random moves".format(**table.match)
+            title += ", against {opponent}, after {opening_moves} opening moves".format(**table.match)
         console.print(_printable(title), style="bold")
         grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
         grid.add_column("algorithm", overflow="fold")

@@ -151,7 +151,7 @@ def _finish(run: Run, keeper: Keeper) -> Result:
         if (normalizer := model.get_vec_normalize_env()) is not None:  # for scripts that were written for RL Zoo
             with atomic_write(folder.normalization) as file:
                 pickle.dump(normalizer, file)
-        if run.options.save_replay_buffer and hasattr(model, "save_replay_buffer"):
+        if run.options.save_replay_buffer and hasattr(model, "save_replay_buffer") and not run.config.spec.self_play:
             with atomic_write(folder.replay_buffer) as file:
                 pickle.dump(model.replay_buffer, file, protocol=pickle.HIGHEST_PROTOCOL)  # type: ignore[attr-defined]
     # The score is that of the file, which is all that the user keeps.

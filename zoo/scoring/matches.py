@@ -39,7 +39,9 @@ class MatchScorer(Scorer):
         try:
             player = make_player(self.opponent_name, self.game)
         except ValueError as error:
-            raise InputError(f"{self.config.settings.origins.get('eval_opponent', 'reference')}: {error}") from error
+            origin = self.config.settings.origins.get("eval_opponent")
+            remedy = "Name another opponent, as with -params eval_opponent:mcts:1000 or --opponent."
+            raise InputError(f"{origin}: {error}" if origin else f"{error} {remedy}") from error
         self.opponent_name = str(reference_name(self.opponent_name))
         return player
 
@@ -53,6 +55,7 @@ class MatchScorer(Scorer):
         self.last_match = result = match.play()
         scores.returns, scores.lengths = result.scores, [len(game.end.moves) for game in result.games]
         scores.cap, scores.capped = self.game.max_moves, sum(game.end.stopped for game in result.games)
+        forfeits = [game.end.player == game.seat for game in result.games if game.end.is_forfeit]
         scores.match = MatchRecord(
             opponent=self.opponent_name,
             simulations=simulations_of(agent),
@@ -60,7 +63,8 @@ class MatchScorer(Scorer):
             total=Tally(**result.total()._asdict()),
             seats=[Tally(**tally._asdict()) for tally in result.by_seat().values()],
             opponents=[Tally(**result.total(offset)._asdict()) for offset in range(1, self.game.n_players)],
-            forfeits=sum(game.end.is_forfeit and game.end.player == game.seat for game in result.games),
+            forfeits=forfeits.count(True),
+            opponents_forfeits=forfeits.count(False),
         )
 
 

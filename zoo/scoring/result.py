@@ -55,6 +55,7 @@ class MatchRecord(BaseModel):
     seats: list[Tally]
     opponents: list[Tally]
     forfeits: int
+    opponents_forfeits: int = 0
 
     def table(self) -> str:
         rows = [(f"in seat {seat}", tally) for seat, tally in enumerate(self.seats, 1)] + [("in all", self.total)]
@@ -62,6 +63,8 @@ class MatchRecord(BaseModel):
             rows += [(f"opponent {number}", tally) for number, tally in enumerate(self.opponents, 1)]
         head = f"{'':<12}{'wins':>8}{'draws':>8}{'losses':>8}   score (95% interval)"
         forfeits = [f"{self.forfeits} of the losses were by an illegal move."] * bool(self.forfeits)
+        if self.opponents_forfeits:
+            forfeits.append(f"{self.opponents_forfeits} of the wins were by an opponent's illegal move.")
         return "\n".join([head, *(tally.line(label) for label, tally in rows), *forfeits])
 
 
