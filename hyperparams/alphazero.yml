@@ -9,14 +9,15 @@ TicTacToe-v0:
   policy_kwargs: {net_arch: [128, 128]}
 
 Connect3x3-v0: &lines
-  n_timesteps: 4_000_000
+  n_timesteps: 3_000_000
   policy: LinePolicy
   policy_kwargs: {line_length: 3, net_arch: [128, 128]}
   n_simulations: 24
   n_games: 512
   batch_size: 512
   gradient_steps: 2
-  buffer_size: 200_000
+  buffer_size: 150_000
+  gamma: 0.95
 
 # Trained for longer, it learns that most moves draw against good play, and so punishes weak play less.
 TicTacMo-v0:
@@ -25,7 +26,6 @@ TicTacMo-v0:
   policy_kwargs: {line_length: 3}
   n_simulations: 16
   buffer_size: 50_000
-  playing_c_scale: 0.1
 
 ConnectFour-v0:
   <<: *lines
@@ -34,6 +34,7 @@ ConnectFour-v0:
   n_simulations: 24
   buffer_size: 300_000
   learning_rate: lin_4e-3
+  gamma: 1
 
 # OpenSpiel's rules run a position at a time, and its observations are large.
 OpenSpiel-v0:

@@ -54,6 +54,7 @@ class AlphaZero(SeededAlgorithm):
     :param n_simulations: for each move of self-play
     :param n_games: played side by side, and so the size of the network's batches
     :param buffer_size: the latest positions, from which batches are drawn
+    :param gamma: below 1, an outcome counts for less the further off it is
     :param value_lambda: 1 makes the outcome the value target, and less mixes in the searches on the way to it
     :param prior_temperature: softens the priors in self-play, as they would otherwise sharpen without end
     :param opening_moves: each of a game's first this many moves is random with probability 0.5
@@ -87,6 +88,7 @@ class AlphaZero(SeededAlgorithm):
         buffer_size: int = 50_000,
         batch_size: int = 256,
         gradient_steps: int = 4,
+        gamma: float = 1.0,
         value_lambda: float = 0.8,
         prior_temperature: float = 1.25,
         opening_moves: int = 4,
@@ -128,6 +130,7 @@ class AlphaZero(SeededAlgorithm):
         self.buffer_size = buffer_size
         self.batch_size = batch_size
         self.gradient_steps = gradient_steps
+        self.gamma = gamma
         self.value_lambda = value_lambda
         self.prior_temperature = prior_temperature
         self.opening_moves = opening_moves
@@ -156,7 +159,7 @@ class AlphaZero(SeededAlgorithm):
             raise ValueError(f"search is {self.search!r}, but it must be 'gumbel' or 'puct'.")
         checks.at_least(self, 1, "n_simulations n_games buffer_size batch_size gradient_steps max_considered")
         checks.at_least(self, 0, "opening_moves vf_coef illegal_coef c_scale playing_c_scale c_visit c_puct")
-        checks.shares(self, "value_lambda exploration_eps noise_fraction")
+        checks.shares(self, "gamma value_lambda exploration_eps noise_fraction")
         checks.above_zero(self, "dirichlet_alpha prior_temperature")
         if isinstance(self.replay_buffer, dict):  # as a file holds it
             self.replay_buffer = PositionBuffer.from_state(self.replay_buffer)
@@ -196,8 +199,8 @@ class AlphaZero(SeededAlgorithm):
 
     def _rule(self, c_scale: float) -> Rule:
         if self.search == "puct":
-            return Puct(self.c_puct, self.dirichlet_alpha, self.noise_fraction)
-        return Gumbel(c_scale, self.c_visit, self.max_considered)
+            return Puct(self.c_puct, self.dirichlet_alpha, self.noise_fraction, self.gamma)
+        return Gumbel(c_scale, self.c_visit, self.max_considered, self.gamma)
 
     def learn(
         self,
@@ -257,7 +260,7 @@ class AlphaZero(SeededAlgorithm):
         dones = games.over.copy()
         if len(ended := np.flatnonzero(dones)):
             outcomes = games.outcome[ended]
-            lengths = buffer.end_games(ended, outcomes, self.value_lambda)
+            lengths = buffer.end_games(ended, outcomes, self.value_lambda, self.gamma)
             games.put(ended, Position(self.game))
             self._episode_num += len(ended)
             assert isinstance(self.ep_info_buffer, deque)

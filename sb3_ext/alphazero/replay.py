@@ -76,7 +76,7 @@ class PositionBuffer:
             moves.append(action)
         self.n_added += 1
 
-    def end_games(self, columns: np.ndarray, outcomes: np.ndarray, value_lambda: float) -> np.ndarray:
+    def end_games(self, columns: np.ndarray, outcomes: np.ndarray, value_lambda: float, gamma: float) -> np.ndarray:
         """Carry the outcomes, [len(columns), n_players], back through those games. Returns their lengths."""
         lengths = np.array([len(self.open_games[column]) for column in columns])
         for column in columns:
@@ -85,7 +85,8 @@ class PositionBuffer:
         for age in range(min(lengths.max(), len(self.values))):
             columns, later, left = (array[left > age] for array in (columns, later, left))
             at = (self.n_added - 1 - age) % len(self.values), columns
-            later = self.values[at] = lambda_step(self.values[at], later, self.followed[at], value_lambda)
+            self.values[at] = lambda_step(self.values[at], later, self.followed[at], value_lambda)
+            later = gamma * self.values[at]
         return lengths
 
     def sample(self, batch_size: int, symmetries: tuple[np.ndarray, np.ndarray], rng: np.random.Generator) -> Batch:

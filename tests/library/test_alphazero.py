@@ -59,12 +59,17 @@ def filled(game, actions, followed, buffer_size=100):
 
 
 @pytest.mark.parametrize(
-    ("value_lambda", "followed", "first_players"),
-    [(1, [1, 1, 1], [-1, -1, -1]), (0.5, [1, 1, 1], [-0.075, -0.15, -0.4]), (1, [1, 0, 1], [0.1, 0.1, -1])],
+    ("value_lambda", "gamma", "followed", "first_players"),
+    [
+        (1, 1, [1, 1, 1], [-1, -1, -1]),
+        (0.5, 1, [1, 1, 1], [-0.075, -0.15, -0.4]),
+        (1, 1, [1, 0, 1], [0.1, 0.1, -1]),
+        (1, 0.5, [1, 1, 1], [-0.25, -0.5, -1]),
+    ],
 )
-def test_value_targets_by_hand(value_lambda, followed, first_players):
+def test_value_targets_by_hand(value_lambda, gamma, followed, first_players):
     buffer, store = filled(Nim(3, 3), [0, 0, 0], followed)
-    assert buffer.end_games(np.array([0]), store.outcome, value_lambda) == [3]
+    assert buffer.end_games(np.array([0]), store.outcome, value_lambda, gamma) == [3]
     assert buffer.values[:3, 0, 0] == pytest.approx(first_players)
     assert buffer.open_games == [[]]
 
@@ -72,7 +77,7 @@ def test_value_targets_by_hand(value_lambda, followed, first_players):
 def test_a_sample_has_the_movers_value_first_even_if_the_game_outlasted_the_buffer():
     game = Nim(4, 3)
     buffer, store = filled(game, [0] * 4, [True] * 4, buffer_size=3)
-    buffer.end_games(np.array([0]), store.outcome, 1)
+    buffer.end_games(np.array([0]), store.outcome, 1, 1)
     batch = buffer.sample(50, symmetry_tables(game), np.random.default_rng(0))
     by_stones = dict(zip(batch.observations.argmax(axis=1).tolist(), batch.values.tolist(), strict=True))
     assert by_stones == {3: [-1, 0, 1], 2: [0, 1, -1], 1: [1, -1, 0]}

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from itertools import product
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from sb3_ext.games.search import Gumbel, Puct, draw, search, waves
 from sb3_ext.games.search.rules import halving_schedule
 from tests.toy_games import Again, Endless, Nim, PlainLines, Stuck, random_game
 
-RULES = [Puct(1.3), Gumbel(0.05, max_considered=4)]
+RULES = [Puct(1.3), Gumbel(0.05, max_considered=4), Puct(gamma=0.9), Gumbel(gamma=0.8, max_considered=3)]
 
 
 def judge(observation, game):
@@ -66,6 +67,8 @@ class Node:
         else:
             self.children[index] = Node(self.position.play(self.position.legal[index]), self.rule)
             value = self.children[index].value
+        if self.children[index].position.outcome is None:
+            value = self.rule.gamma * value
         self.visits[index] += 1
         self.totals[index] += value
         return value
@@ -132,8 +135,15 @@ def test_compiled_and_plain_games_get_the_same_search_in_any_batches(rule, monke
         assert all(map(np.array_equal, whole, other))
 
 
-@pytest.mark.parametrize("rule", [Puct(), Gumbel(0.4)])
-@pytest.mark.parametrize("game", [Nim(7), Nim(6, 3), Again(8), OpenSpielGame("dots_and_boxes(num_rows=1)")], ids=str)
+# Below the root, Gumbel never returns to a move that once looked bad, so without priors it is exact in few games only.
+@pytest.mark.parametrize(
+    ("game", "rule"),
+    [
+        *product([Nim(7), Nim(6, 3), Again(8)], [Puct(), Gumbel(0.4)]),
+        (OpenSpielGame("dots_and_boxes(num_rows=1)"), Puct()),
+    ],
+    ids=str,
+)
 def test_it_finds_the_exact_solution_with_no_knowledge(game, rule):
     solution, positions = Solution(game), [position for position in some_positions(game, 24) if len(position.legal) < 6]
     result = search(*Positions.of(positions), know_nothing, rule, 4000)

@@ -29,7 +29,8 @@ class Settings(NamedTuple):
     kind: int
     c: float
     """The weight of exploration in PUCT and UCT, and Gumbel's c_visit."""
-    c_scale: float = 0.0
+    c_scale: float
+    gamma: float
 
 
 @njit(inline="always")
@@ -229,6 +230,8 @@ def expand_and_back_up(
             node = nodes[at]
             node["first"], node["stop"], node["visits"], node["value"] = first, first + n, 0, result[player[at]]
             trees[t]["next_edge"], row = first + n, row + 1
+            for p in range(n_players):  # the move that ends a game is worth its outcome in full
+                result[p] *= settings.gamma
         while at != root:
             edge, parent = edges[nodes[at]["edge"]], nodes[at]["parent"]
             edge["visits"] += 1
@@ -239,6 +242,8 @@ def expand_and_back_up(
             if parent == root:
                 for p in range(n_players):
                     root_totals[t, edge["action"], p] += result[p]
+            for p in range(n_players):
+                result[p] *= settings.gamma
             at = parent
 
 

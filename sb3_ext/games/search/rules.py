@@ -1,4 +1,7 @@
-"""The ways in which a search chooses its moves."""
+"""The ways in which a search chooses its moves.
+
+``gamma`` shrinks a value for each move that it lies ahead, which makes players hasten a win and put off a loss.
+"""
 
 import math
 from dataclasses import dataclass
@@ -18,6 +21,7 @@ class Puct:
     c_puct: float = 1.0
     dirichlet_alpha: float = 1.0
     noise_fraction: float = 0.25
+    gamma: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Gumbel:
     c_scale: float = 0.1
     c_visit: float = 50.0
     max_considered: int = 16
+    gamma: float = 1.0
 
 
 @dataclass(frozen=True)

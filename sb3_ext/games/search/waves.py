@@ -111,10 +111,10 @@ def _evaluate(evaluator: Evaluator, store: Positions, slots: np.ndarray) -> tupl
 
 def _settings(rule: Rule) -> kernels.Settings:
     if isinstance(rule, Gumbel):
-        return kernels.Settings(kernels.GUMBEL, float(rule.c_visit), float(rule.c_scale))
+        return kernels.Settings(kernels.GUMBEL, float(rule.c_visit), float(rule.c_scale), float(rule.gamma))
     if isinstance(rule, Puct):
-        return kernels.Settings(kernels.PUCT, float(rule.c_puct))
-    return kernels.Settings(kernels.UCT, float(rule.c))
+        return kernels.Settings(kernels.PUCT, float(rule.c_puct), 0.0, float(rule.gamma))
+    return kernels.Settings(kernels.UCT, float(rule.c), 0.0, 1.0)
 
 
 def _with_dirichlet_noise(logits: np.ndarray, legal: np.ndarray, rule: Puct, rng: np.random.Generator) -> np.ndarray:
