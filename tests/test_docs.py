@@ -8,9 +8,11 @@ import pytest
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
+from leaderboard import games
 from leaderboard.imitation import Results
-from sb3_ext import QEP
+from sb3_ext import QEP, AlphaZero
 from sb3_ext.demos import load_demonstrations
+from sb3_ext.games import Position
 from tests.driver import ROOT
 from zoo.config.request import Request
 from zoo.config.sources import parse_pairs
@@ -102,6 +104,32 @@ def test_the_imitation_tables_are_those_of_the_result_files():
     text = (ROOT / "docs/imitation-results.md").read_text(encoding="utf-8").replace("−", "-")
     for cells in filter(None, Results().lines()):
         assert f"| {' | '.join(cells)} |" in text
+
+
+def test_the_table_of_games_is_that_of_the_result_files():
+    assert "\n".join(games.lines()) in (ROOT / "docs/games-results.md").read_text(encoding="utf-8")
+    assert len(games.lines()) > 10
+
+
+@pytest.mark.parametrize("n_simulations", [0, 200])
+@pytest.mark.parametrize("seat", [0, 1])
+def test_no_play_at_all_beats_the_pretrained_tic_tac_toe_agent(seat, n_simulations):
+    model = AlphaZero.load(ROOT / "zoo/pretrained/alphazero/TicTacToe-v0.zip")
+    player, layer, outcomes = model.as_player(n_simulations), [Position(model.game)], set()
+    while layer:
+        if layer[0].player == seat:
+            layer = list(map(Position.play, layer, player.act(layer, None)))
+        else:
+            layer = [position.play(action) for position in layer for action in position.legal]
+        outcomes |= {position.outcome[seat] for position in layer if position.outcome is not None}
+        layer = [position for position in layer if position.outcome is None]
+    assert outcomes == {0, 1}
+
+
+@pytest.mark.parametrize("env", games.GAMES[1:4])
+def test_the_other_pretrained_players_beat_a_weak_search(zoo, env):
+    path = ROOT / f"zoo/pretrained/alphazero/{env}.zip"
+    assert zoo(f"evaluate '{path}' --opponent mcts:20 --episodes 60 --json").json["mean"] > 0.5
 
 
 def test_learners_that_are_compared_had_the_same_demonstrations():

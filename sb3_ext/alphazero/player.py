@@ -19,9 +19,10 @@ class SearchPlayer(Player):
     n_simulations: int
     deterministic: bool = True
 
-    def search(self, positions: Sequence[Position]) -> SearchResult:
+    def search(self, positions: Sequence[Position], n_simulations: int | None = None) -> SearchResult:
+        n_simulations = self.n_simulations if n_simulations is None else n_simulations
         self.policy.set_training_mode(False)
-        return search(*Positions.of(positions), self.policy.evaluate, self.rule, self.n_simulations)
+        return search(*Positions.of(positions), self.policy.evaluate, self.rule, n_simulations)
 
     def act(self, positions: Sequence[Position], rng: np.random.Generator) -> list[int]:
         result = self.search(positions)

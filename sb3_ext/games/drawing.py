@@ -1,5 +1,10 @@
 """A position as coloured text, and as a picture."""
 
+import unicodedata
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from rich.text import Text
@@ -12,6 +17,8 @@ _COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#
 _BACKGROUND, _HOLE, _INK = "#22303c", "#3a4a58", "#ffffff"
 _CELL, _LETTER, _CAPTION = 56, (10, 18), 32
 _SMOOTHING = 2
+_ARMS = {"LEFT": [(-1, 0)], "RIGHT": [(1, 0)], "UP": [(0, -1)], "DOWN": [(0, 1)]}
+_ARMS |= {"HORIZONTAL": _ARMS["LEFT"] + _ARMS["RIGHT"], "VERTICAL": _ARMS["UP"] + _ARMS["DOWN"]}
 
 
 def colour(player: int) -> str:
@@ -85,11 +92,25 @@ def _draw_board(board: np.ndarray) -> Image.Image:
 
 
 def _draw_text(text: str) -> Image.Image:
-    """Letter by letter, as Pillow's own font is not of fixed width."""
+    """Letter by letter, as Pillow's own font is not of fixed width. It also lacks the signs that draw boxes."""
     lines, (width, height) = text.expandtabs().splitlines() or [""], _LETTER
     image = Image.new("RGB", ((max(map(len, lines)) + 2) * width, (len(lines) + 1) * height), _BACKGROUND)
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(14)
+    pen, font = ImageDraw.Draw(image), _text_font()
     for row, line in enumerate(lines):
         for column, letter in enumerate(line):
-            pen.text(((column + 1.5) * width, (row + 1) * height), letter, _INK, font, "mm")
+            x, y, words = (column + 1.5) * width, (row + 1) * height, unicodedata.name(letter, "").split()
+            if words[:2] != ["BOX", "DRAWINGS"]:
+                pen.text((x, y), letter, _INK, font, "mm")
+                continue
+            for right, down in (arm for word in words for arm in _ARMS.get(word, ())):
+                pen.line((x, y, x + right * width / 2, y + down * height / 2), _INK)
     return image
+
+
+@cache
+def _text_font() -> Any:
+    """One of the system's if there is one, for chess pieces and the like."""
+    for name in ("DejaVuSansMono.ttf", "Menlo.ttc", "consola.ttf"):
+        with suppress(OSError):
+            return ImageFont.truetype(name, 14)
+    return ImageFont.load_default(14)

@@ -171,7 +171,7 @@ def test_a_person_is_asked_again_and_may_take_a_move_back(zoo, runs, monkeypatch
     outcome = zoo(f"play {runs['two']} --human 1 2")
     for complaint in ("'9' is not", "'[red]x' is not", "'4' is not", "There is no move to take back"):
         assert outcome.out.count(complaint) == 1
-    assert "2 100% ####" in outcome.out
+    assert "search network\n     2   100%" in outcome.out
     assert "seat 1 (X) +1.00, seat 2 (O) -1.00" in outcome.out
     assert outcome.out.endswith("  X  X  X\n  O  O  5\n  6  7  8\nGame over: seat 1 (X) won.\n")
 

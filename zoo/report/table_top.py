@@ -12,7 +12,7 @@ from sb3_ext.games import Game, Player, Position, drawing
 from zoo.report.video import Video
 
 _FPS, _END_FRAMES = 2, 4
-_HINTED_MOVES, _BAR = 10, 20
+_HINTED_MOVES = 10
 _HELP = "Type a move, or: moves, hint, undo, quit."
 
 
@@ -94,9 +94,11 @@ class TableTop:
             self.console.print("This agent does not search, so it has no hints.")
             return
         result, names = self.adviser.search([self.position]), self.position.action_names()
-        policy, width = result.policies[0], max(map(len, names.values()))
-        for action in sorted(names, key=lambda action: -policy[action])[:_HINTED_MOVES]:
-            self.console.print(f"  {names[action]:>{width}} {policy[action]:4.0%} {'#' * round(_BAR * policy[action])}")
+        policy, prior = result.policies[0], self.adviser.search([self.position], 0).policies[0]
+        width = max(map(len, ["move", *names.values()]))
+        self.console.print(f"  {'move':>{width}} search network")
+        for action in sorted(names, key=lambda action: (-round(policy[action], 2), -prior[action]))[:_HINTED_MOVES]:
+            self.console.print(f"  {names[action]:>{width}} {policy[action]:6.0%} {prior[action]:7.0%}")
         prospects = (self._seat(seat) + Text(f" {value:+.2f}") for seat, value in enumerate(result.values[0]))
         self.console.print(Text("  Prospects, from -1 to +1: ") + Text(", ").join(prospects))
 
