@@ -29,7 +29,7 @@ class OpenSpielMcts(Player):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", type=int, default=600)
+    parser.add_argument("--games", type=int, default=400)
     parser.add_argument("--rollouts", type=int, nargs="+", default=[200, 1000])
     parser.add_argument("--c", type=float, nargs="+", default=[2.0, 1.0], help="OpenSpiel's; its examples use 2")
     args = parser.parse_args()

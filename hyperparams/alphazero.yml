@@ -38,7 +38,7 @@ ConnectFour-v0:
 
 # OpenSpiel's rules run a position at a time, and its observations are large.
 OpenSpiel-v0:
-  n_timesteps: 400_000
+  n_timesteps: 200_000
   policy_kwargs: {net_arch: [128, 128]}
   n_simulations: 8
   n_games: 64

@@ -49,16 +49,22 @@ class OpenSpielGame(Game):
 
     def _mend_pass(self, state: Any, action: int) -> int:
         """OpenSpiel 2.0's quoridor numbers a pawn's steps from the cell (2, 2), but the pass of one that is boxed in by
-        its own cell. It then takes the pass for a step, and reaches outside its board.
+        its own cell. It then takes the pass for a step, through a wall or off the board, and crashes or hangs.
         """
         self._observer.set_from(state, 0)
         pawns = self._observer.tensor.reshape(self._shape)[: self.n_players]
         if not pawns[state.current_player()].flat[action] or len(state.legal_actions()) > 1:
             return action
-        row, column = (2 * index - 2 for index in divmod(action, self._shape[-1]))
-        near = range(min(7, self._shape[-1]))
-        may_be_a_step = row in near and column in near and not pawns[:, row, column].any()
-        return action if may_be_a_step else 2 * self._shape[-1] + 2  # a step of no length
+        width = self._shape[-1]
+        # In two cells, the pass has the number of a step that may be real. Only the text always shows the walls.
+        row, column = divmod(action, width)
+        is_step = (
+            (row, column) in ((2, 4), (4, 2))
+            and width > 6
+            and not pawns[:, 2 * row - 2, 2 * column - 2].any()
+            and str(state).splitlines()[1 + row + row // 2][1 + 3 * column] == " "
+        )
+        return action if is_step else 2 * width + 2  # a step of no length
 
     def outcome(self, state: Any) -> list[float] | None:
         return [value / self._scale for value in state.returns()] if state.is_terminal() else None
