@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import dataclass
 from itertools import pairwise
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -188,6 +189,29 @@ def test_a_boxed_in_pawn_passes_in_quoridor():
     (forced,) = before.legal
     after = before.play(forced)
     assert (str(after.state), after.player) == (str(before.state), 1)
+
+
+def test_no_quoridor_pawn_passes_through_a_wall():
+    game = OpenSpielGame("quoridor", players=4, board_size=5)
+
+    class BoxedIn:
+        """The mover stands on c2, whose number is also that of a step to the right."""
+
+        def __init__(self, walls):
+            self.text = str(Position.after(game, walls).state)
+
+        def __str__(self):
+            return self.text
+
+        def current_player(self):
+            return 0
+
+        def legal_actions(self):
+            return [22]
+
+    states = [BoxedIn([]), BoxedIn([5])]
+    game._observer = SimpleNamespace(set_from=lambda *_: None, tensor=np.arange(9 * 81) == 22)
+    assert [game._mend_pass(state, 22) for state in states] == [22, 20]
 
 
 def test_games_as_people_write_them():
