@@ -19,7 +19,7 @@ Connect3x3-v0: &lines
   buffer_size: 150_000
   gamma: 0.95
 
-# Trained for longer, it learns that most moves draw against good play, and so punishes weak play less.
+# Most moves draw against good play. A longer run without a discount learned that, and punished weak play less.
 TicTacMo-v0:
   <<: *lines
   n_timesteps: 500_000
