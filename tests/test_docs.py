@@ -126,10 +126,12 @@ def test_no_play_at_all_beats_the_pretrained_tic_tac_toe_agent(seat, n_simulatio
     assert outcomes == {0, 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", games.GAMES[1:4])
-def test_the_other_pretrained_players_beat_a_weak_search(zoo, env):
-    path = ROOT / f"zoo/pretrained/alphazero/{env}.zip"
-    assert zoo(f"evaluate '{path}' --opponent mcts:20 --episodes 60 --json").json["mean"] > 0.5
+def test_the_other_pretrained_players_score_as_published(zoo, env):
+    published = read_result(games.FOLDER / f"alphazero/{env}_1/result.json")
+    score = zoo(f"evaluate '{ROOT}/zoo/pretrained/alphazero/{env}.zip' --episodes 90 --json").json["mean"]
+    assert score == pytest.approx(published.mean, abs=0.13)
 
 
 def test_learners_that_are_compared_had_the_same_demonstrations():

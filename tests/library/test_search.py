@@ -87,18 +87,21 @@ def slow_search(position, rule, n_simulations, noise):
     def ranked(indices):
         return sorted(indices, key=lambda index: -(noise[position.legal] + root.improved_logits())[index])
 
-    running = ranked(range(len(position.legal)))[: rule.max_considered]
-    n_phases = max(math.ceil(math.log2(len(running))), 1)
+    running = list(range(len(position.legal)))
+    places = min(len(running), rule.max_considered)
+    n_phases = max(math.ceil(math.log2(places)), 1)
     while True:
-        for _ in range(max(n_simulations // (n_phases * len(running)), 1)):
-            waiting = list(running)
-            while waiting:
+        for _ in range(max(n_simulations // (n_phases * places), 1)):
+            # Each place goes to the best move that is waiting at that moment, as every visit changes the scale of Q.
+            waiting, running = running, []
+            while waiting and len(running) < places:
                 if root.visits.sum() == n_simulations:
                     root.best = ranked(np.flatnonzero(root.visits == root.visits.max()))[0]
                     return root
-                waiting = ranked(waiting)
-                root.simulate(waiting.pop(0))
-        running = ranked(running)[: max(len(running) // 2, 2)]
+                best, *waiting = ranked(waiting)
+                running.append(best)
+                root.simulate(best)
+        places = max(places // 2, 2)
 
 
 def some_positions(game, count):
