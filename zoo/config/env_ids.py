@@ -1,5 +1,6 @@
 """Finds an environment's id in Gymnasium's registry, importing the packages that register it."""
 
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -8,6 +9,9 @@ from importlib.util import find_spec
 import gymnasium as gym
 
 from zoo.errors import InputError, blame_input, suggest
+
+# What the ids of a suite look like, the module that registers them, its name, and the extra that installs it.
+_SUITES = (("^ALE/|NoFrameskip", "ale_py", "the Atari emulator", "atari"), ("^popgym-", "popgym", "POPGym", "popgym"))
 
 
 def import_packages(packages: Sequence[str]) -> None:
@@ -27,11 +31,13 @@ def find_env(name: str, packages: Sequence[str]) -> tuple[str, list[str]]:
     package, _, env_id = name.strip().rpartition(":")
     needed = list(dict.fromkeys([*packages, *([package] if package else [])]))
     import_packages(needed)
-    looks_like_atari = env_id.startswith("ALE/") or "NoFrameskip" in env_id
-    if env_id not in gym.registry and looks_like_atari and "ale_py" not in needed:
-        if find_spec("ale_py") is None:
-            raise InputError(f'{env_id} needs the Atari emulator: pip install ".[atari]"')
-        return find_env(env_id, [*needed, "ale_py"])
+    for pattern, module, title, extra in _SUITES:
+        # Named even if it is imported already, as workers and later commands must import it too.
+        if re.search(pattern, env_id) and module not in needed:
+            if find_spec(module) is not None:
+                return find_env(env_id, [*needed, module])
+            if env_id not in gym.registry:
+                raise InputError(f'{env_id} needs {title}: pip install ".[{extra}]"')
     if env_id in gym.registry:
         return env_id, needed
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id]

@@ -1,0 +1,49 @@
+"""Associative recall: see pairs of a key and a value, then name the value of each key."""
+
+from numbers import Integral
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+_MAX_KEY_BITS = 62  # keys are drawn as 64-bit integers
+
+
+class RecallEnv(gym.Env):
+    """The pairs are shown one a step. Then every key is asked for once, in a new order.
+
+    An observation is a key's bits as -1 and 1, its value one-hot (all 0 in a question), and 1 if it is a question.
+    A right answer earns ``1 / n_pairs``, so the return is the share of right answers. Values are drawn independently,
+    which leaves an agent without memory ``1 / n_values``. The spaces do not depend on ``n_pairs``.
+    """
+
+    def __init__(self, n_pairs: int = 8, n_values: int = 8, key_bits: int = 8) -> None:
+        for name, value in {"n_pairs": n_pairs, "n_values": n_values, "key_bits": key_bits}.items():
+            if not isinstance(value, Integral) or value < 1:
+                raise ValueError(f"{name} is {value!r}, but it must be a whole number of at least 1.")
+        if key_bits > _MAX_KEY_BITS:
+            raise ValueError(f"key_bits is {key_bits}, but it must be at most {_MAX_KEY_BITS}.")
+        if n_pairs > 2**key_bits:
+            raise ValueError(f"n_pairs is {n_pairs}, but {key_bits} key_bits make only {2**key_bits} different keys.")
+        self.n_pairs, self.n_values, self.key_bits = n_pairs, n_values, key_bits
+        self.observation_space = spaces.Box(-1, 1, (key_bits + n_values + 1,))
+        self.action_space = spaces.Discrete(n_values)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        n, bits = self.n_pairs, self.key_bits
+        keys = self.np_random.choice(2**bits, n, replace=False)[:, None] >> np.arange(bits) & 1
+        values, order = self.np_random.integers(self.n_values, size=n), self.np_random.permutation(n)
+        self._script = np.zeros((2 * n + 1, bits + self.n_values + 1), dtype=np.float32)  # ends with a blank
+        self._script[:-1, :bits] = 2 * np.concatenate([keys, keys[order]]) - 1
+        self._script[np.arange(n), bits + values] = 1
+        self._script[n:-1, -1] = 1
+        self._answers, self._time = values[order], 0
+        return self._script[0].copy(), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        question = self._time - self.n_pairs
+        right = question >= 0 and int(action) == int(self._answers[question])
+        self._time += 1
+        return self._script[self._time].copy(), right / self.n_pairs, self._time == 2 * self.n_pairs, False, {}
