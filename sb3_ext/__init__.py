@@ -8,13 +8,20 @@ import sb3_ext.envs  # noqa: F401 (registers them)
 if TYPE_CHECKING:
     from sb3_ext.advil import AdRIL, AdVIL
     from sb3_ext.alphazero import AlphaZero
+    from sb3_ext.dnc import DncPPO
     from sb3_ext.qep import QEP
 
 __version__ = "0.1.0"
-__all__ = ["QEP", "AdRIL", "AdVIL", "AlphaZero"]
+__all__ = ["QEP", "AdRIL", "AdVIL", "AlphaZero", "DncPPO"]
 
 # Algorithms load on first use, so that importing the package does not import torch.
-_MODULES = {"AdRIL": "sb3_ext.advil", "AdVIL": "sb3_ext.advil", "AlphaZero": "sb3_ext.alphazero", "QEP": "sb3_ext.qep"}
+_MODULES = {
+    "AdRIL": "sb3_ext.advil",
+    "AdVIL": "sb3_ext.advil",
+    "AlphaZero": "sb3_ext.alphazero",
+    "DncPPO": "sb3_ext.dnc",
+    "QEP": "sb3_ext.qep",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -28,6 +28,7 @@ TINY = {
     "advil": {"batch_size": 16},
     "adril": _REPLAY | {"round_steps": 40, "n_steps": 2},
     "alphazero": {"n_games": 4, "n_simulations": 4, "batch_size": 16, "gradient_steps": 1, "buffer_size": 150},
+    "dnc_ppo": _ROLLOUT | {"n_epochs": 2, "sequence_length": 6},
     "bc": {"batch_size": 16},
     "dagger": {"round_steps": 32, "gradient_steps": 4, "rampdown_rounds": 2},
     "gail": _ADVERSARIAL,

@@ -105,6 +105,7 @@ _BUILT_IN = (
         budget_unit="self-play moves",
         action_masks=True,
     ),
+    AlgoSpec("dnc_ppo", "sb3_ext.dnc:DncPPO", _ALL, action_masks=True),
     AlgoSpec("bc", f"{_BASELINES}:BC", _ALL, **_OFFLINE),
     AlgoSpec("dagger", f"{_BASELINES}:DAgger", _ALL, _NO_DICT, learns_from="expert"),
     AlgoSpec("gail", f"{_BASELINES}:GAIL", _NO_BINARY, _NO_DICT, **_ONLINE),

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common import utils
+from stable_baselines3.common.vec_env import VecEnv
 
 if TYPE_CHECKING or hasattr(utils, "LinearSchedule"):
     # SB3's own class, so that a zip of an SB3 algorithm opens without this project.
@@ -47,6 +48,27 @@ def first_values(space: spaces.Space) -> np.ndarray:
     return np.asarray(getattr(space, "start", 0))
 
 
+class _OffersMasks(type):
+    def __instancecheck__(cls, env: Any) -> bool:
+        try:
+            env.get_wrapper_attr("action_masks")
+        except AttributeError:
+            return False
+        return True
+
+
+class HasActionMasks(metaclass=_OffersMasks):
+    """Any environment is an instance of this if it, or one inside it, has ``action_masks``."""
+
+
+def has_action_masks(env: VecEnv) -> bool:
+    """SB3 2.2 lacks ``has_attr``, and a worker process dies if it is asked for an attribute that is not there."""
+    if hasattr(VecEnv, "has_attr"):
+        return env.has_attr("action_masks")
+    wrapper_class: Any = HasActionMasks
+    return env.env_is_wrapped(wrapper_class, 0)[0] or "action_masks" in env.env_method("__dir__", indices=0)[0]
+
+
 def mend_old_gymnasium() -> None:
     """Gymnasium 0.29's Acrobot uses ``np.float_``, which NumPy 2 removed."""
     if gym.__version__.startswith("0."):
@@ -54,10 +76,12 @@ def mend_old_gymnasium() -> None:
 
 
 __all__ = [
+    "HasActionMasks",
     "LinearSchedule",
     "constant_value",
     "discounts_of",
     "first_values",
+    "has_action_masks",
     "mend_old_gymnasium",
     "ordered_dict_space",
 ]

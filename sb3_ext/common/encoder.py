@@ -60,13 +60,27 @@ class Encoder(nn.Module):
         return features if self.standardizer is None else self.standardizer(features)
 
 
-class ActorCriticPair(BasePolicy):
-    """What policies with a ``pi`` and a ``qf`` network share."""
+class ExtPolicy(BasePolicy):
+    """What this project's policies share."""
 
     default_extractor: ClassVar[type[BaseFeaturesExtractor]] = FlattenExtractor
-    default_net_arch: ClassVar[dict[str, list[int]]]
     own_arguments: ClassVar[str]
     """The constructor's arguments beyond SB3's, each kept as an attribute of that name."""
+
+    def set_training_mode(self, mode: bool) -> None:
+        if mode != self.training:  # SB3 calls this for every prediction, and visiting each module costs more
+            self.train(mode)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        common = "features_extractor_class features_extractor_kwargs optimizer_class optimizer_kwargs"
+        own = {name: getattr(self, name) for name in f"{common} {self.own_arguments}".split()}
+        return super()._get_constructor_parameters() | own | {"lr_schedule": self._dummy_schedule}
+
+
+class ActorCriticPair(ExtPolicy):
+    """What policies with a ``pi`` and a ``qf`` network share."""
+
+    default_net_arch: ClassVar[dict[str, list[int]]]
 
     @classmethod
     def widths(cls, net_arch: list[int] | dict[str, list[int]] | None) -> dict[str, list[int]]:
@@ -88,12 +102,3 @@ class ActorCriticPair(BasePolicy):
         if not deterministic:
             logits = logits - th.empty_like(logits).exponential_().log()  # Gumbel noise: the argmax is a sample
         return logits.argmax(dim=1) + int(first_values(self.action_space))
-
-    def set_training_mode(self, mode: bool) -> None:
-        if mode != self.training:  # SB3 calls this for every prediction, and visiting each module costs more
-            self.train(mode)
-
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        common = "features_extractor_class features_extractor_kwargs optimizer_class optimizer_kwargs"
-        own = {name: getattr(self, name) for name in f"{common} {self.own_arguments}".split()}
-        return super()._get_constructor_parameters() | own | {"lr_schedule": self._dummy_schedule}

@@ -61,6 +61,10 @@ class RunningStandardizer(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean).mul_((self.var + 1e-8).rsqrt_()).clamp_(-self.CLIP, self.CLIP)
 
+    def restore(self, x: Tensor) -> Tensor:
+        """The inverse of ``forward``, short of its clipping."""
+        return th.addcmul(self.mean, x, (self.var + 1e-8).sqrt_())
+
 
 class DirectMlp:
     """Runs a ``make_mlp`` network with ReLU, and its backward pass, as bare kernel calls. Use under ``no_grad``.

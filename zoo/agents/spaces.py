@@ -10,7 +10,7 @@ from gymnasium.wrappers import FlattenObservation
 from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
-from sb3_ext.common.compat import first_values
+from sb3_ext.common.compat import HasActionMasks, first_values
 from zoo.config.run_config import RunConfig
 from zoo.errors import InputError
 from zoo.registry import AlgoSpec, all_algorithms
@@ -37,7 +37,7 @@ def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
         env = _PlainObservations(env, parts)
     if observation_kind(env.observation_space) not in spec.policies:
         env = FlattenObservation(env)
-    if spec.action_masks and not _has_masks(env):
+    if spec.action_masks and not isinstance(env, HasActionMasks):
         env = _EveryActionAllowed(env)
     return env
 
@@ -133,14 +133,6 @@ class _PlainActions(gym.ActionWrapper):
         space = self.env.action_space
         shifted = (np.reshape(action, space.shape or ()) + first_values(space)).astype(space.dtype)
         return np.asarray(shifted) if isinstance(space, spaces.Box) else shifted
-
-
-def _has_masks(env: gym.Env) -> bool:
-    try:
-        env.get_wrapper_attr("action_masks")
-    except AttributeError:
-        return False
-    return True
 
 
 class _EveryActionAllowed(gym.Wrapper):

@@ -36,7 +36,7 @@ _NAMES = {
         target_update_interval policy_delay stats_window_size es_interval n_delta n_top n_eval_episodes cg_max_steps
         line_search_max_iter sub_sampling_factor net_arch n_critics n_quantiles lstm_hidden_size n_lstm_layers
         n_demos round_steps rampdown_rounds demo_batch_size n_disc_updates_per_round reward_net_arch
-        n_simulations n_games max_considered n_channels line_length n_features""",
+        n_simulations n_games max_considered n_channels line_length n_features sequence_length embedding_size""",
     Limit(0, MAX_SIMULATIONS): "eval_simulations",
     Limit(2): "population_size",
     Limit(-1): "gradient_steps sde_sample_freq",

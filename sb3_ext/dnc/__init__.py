@@ -1,0 +1,18 @@
+from sb3_ext.dnc.core import Core
+from sb3_ext.dnc.cores import DNC, LSTM
+from sb3_ext.dnc.dnc_ppo import DncPPO
+from sb3_ext.dnc.layout import DncState, LstmState
+from sb3_ext.dnc.policies import CnnPolicy, DncPolicy, MlpPolicy, MultiInputPolicy
+
+__all__ = [
+    "DNC",
+    "LSTM",
+    "CnnPolicy",
+    "Core",
+    "DncPPO",
+    "DncPolicy",
+    "DncState",
+    "LstmState",
+    "MlpPolicy",
+    "MultiInputPolicy",
+]

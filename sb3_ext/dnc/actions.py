@@ -1,0 +1,81 @@
+"""Action distributions on the outputs of one linear layer.
+
+torch's own check their arguments and draw from the global generator. These cost a tenth, and take a generator.
+"""
+
+import math
+
+import torch as th
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from sb3_ext.common.compat import first_values
+
+_FORBIDDEN = -1e8  # finite, so that its share of the entropy is 0 and not NaN
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Choices(nn.Module):
+    """One categorical choice for each part of a ``Discrete``, ``MultiDiscrete`` or ``MultiBinary`` action.
+
+    Outputs and masks hold the options of all parts side by side, as sb3-contrib's masks do. Actions are [B, parts].
+    """
+
+    places: Tensor
+    first: Tensor
+
+    def __init__(self, space: spaces.Space) -> None:
+        super().__init__()
+        if isinstance(space, spaces.MultiBinary):
+            counts = th.full((spaces.flatdim(space),), 2)
+        else:
+            counts = th.as_tensor(space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n).long().flatten()
+        self.n_outputs, self.shape = int(counts.sum()), (len(counts), int(counts.max()))
+        self.register_buffer("places", th.arange(self.shape[1]) < counts[:, None], persistent=False)
+        self.register_buffer("first", th.as_tensor(first_values(space)).long().flatten(), persistent=False)
+
+    def forward(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        """Log-probabilities, [B, parts, options of the largest]."""
+        if masks is not None:
+            outputs = th.where(masks, outputs, _FORBIDDEN)
+        if self.n_outputs < math.prod(self.shape):
+            # Below even the forbidden, in case a mask forbids everything.
+            outputs = outputs.new_full((len(outputs), *self.shape), 2 * _FORBIDDEN).masked_scatter(self.places, outputs)
+        return outputs.view(-1, *self.shape).log_softmax(dim=2)
+
+    def mode(self, logs: Tensor) -> Tensor:
+        return logs.argmax(dim=2) + self.first
+
+    def sample(self, logs: Tensor, generator: th.Generator | None) -> Tensor:
+        noise = th.empty(logs.shape).exponential_(generator=generator).to(logs.device)
+        return self.mode(logs - noise.log())  # with Gumbel noise, the argmax is a sample
+
+    def log_prob(self, logs: Tensor, actions: Tensor) -> Tensor:
+        return logs.gather(2, (actions.long() - self.first)[:, :, None]).sum(dim=(1, 2))
+
+    def entropy(self, logs: Tensor) -> Tensor:
+        return -(logs.exp() * logs).sum(dim=(1, 2))
+
+
+class Gaussian(nn.Module):
+    """For a ``Box``: the outputs are the means, and the deviations are learned. Actions are [B, parts]."""
+
+    def __init__(self, space: spaces.Box, log_std_init: float) -> None:
+        super().__init__()
+        self.n_outputs = spaces.flatdim(space)
+        self.log_std = nn.Parameter(th.full((self.n_outputs,), float(log_std_init)))
+
+    def forward(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return outputs
+
+    def mode(self, means: Tensor) -> Tensor:
+        return means
+
+    def sample(self, means: Tensor, generator: th.Generator | None) -> Tensor:
+        return means + self.log_std.exp() * th.randn(means.shape, generator=generator).to(means.device)
+
+    def log_prob(self, means: Tensor, actions: Tensor) -> Tensor:
+        return -(0.5 * ((actions - means) / self.log_std.exp()).square() + self.log_std + _LOG_SQRT_2PI).sum(dim=1)
+
+    def entropy(self, means: Tensor) -> Tensor:
+        return (0.5 + _LOG_SQRT_2PI + self.log_std).sum().expand(len(means))

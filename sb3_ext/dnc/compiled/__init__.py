@@ -1,0 +1,9 @@
+"""A layer's whole sequence as one compiled call, with a backward pass of its own.
+
+Eight sequences run at once, one in each lane of a SIMD register (``lanes``), so the kernels read as if for one. All
+that a step computes lies in one ``frame``, and its gradients in another of the same layout.
+"""
+
+from sb3_ext.dnc.compiled.function import run_compiled
+
+__all__ = ["run_compiled"]

@@ -1,0 +1,89 @@
+"""The compiled loops as one node of torch's autograd."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch as th
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from sb3_ext.dnc.compiled.frame import frame_table
+from sb3_ext.dnc.compiled.lanes import WIDTH
+from sb3_ext.dnc.compiled.sequence import run_backward, run_forward
+from sb3_ext.dnc.layout import Sizes
+
+_SMALLEST = math.ulp(0)
+
+
+def run_compiled(sizes: Sizes, resets: Tensor | None, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+    """``Layer.forward``, from its inputs, its state, and the weights and biases of its controller and interface."""
+    inputs = tensors[0]
+    flags = inputs.new_zeros(*inputs.shape[:2], 1) if resets is None else resets[:, :, None].to(inputs.dtype)
+    if th.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        return _Sequence.apply(sizes, flags, *tensors)
+    return _forward(sizes, _frames(sizes, inputs, 1, 2), flags, *tensors)
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Fading links and products of usages pass through the denormal numbers, at which some processors crawl."""
+    was_flushing = _SMALLEST * 2 == 0  # torch can set the mode, but not tell it
+    th.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        th.set_flush_denormal(was_flushing)
+
+
+def _frames(sizes: Sizes, like: Tensor, *counts: int) -> Tensor:
+    return like.new_empty(*counts, frame_table(sizes)[1], WIDTH)
+
+
+def _arrays(*tensors: Tensor) -> Any:
+    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
+
+
+def _forward(
+    sizes: Sizes, tape: Tensor, flags: Tensor, inputs: Tensor, state: Tensor, *weights: Tensor
+) -> tuple[Tensor, Tensor]:
+    outputs, last_state = inputs.new_empty(*inputs.shape[:2], sizes.output_size), state.new_empty(state.shape)
+    arrays = _arrays(inputs, flags, state, tape, _frames(sizes, inputs, 2), outputs, last_state)
+    with _without_denormals():
+        run_forward(frame_table(sizes)[0], sizes.wipe_freed, _arrays(*weights[:3], weights[3][None]), *arrays)
+    return outputs, last_state
+
+
+class _Sequence(th.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, sizes: Sizes, flags: Tensor, inputs: Tensor, state: Tensor, *weights: Tensor) -> Any:
+        tape = _frames(sizes, inputs, math.ceil(len(state) / WIDTH), len(inputs) + 1)
+        outputs, last_state = _forward(sizes, tape, flags, inputs, state, *weights)
+        ctx.sizes = sizes
+        ctx.save_for_backward(flags, tape, outputs, *weights)
+        return outputs, last_state
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_outputs: Tensor, d_last_state: Tensor) -> Any:
+        sizes: Sizes = ctx.sizes
+        flags, tape, outputs, weight, bias, interface_weight, _ = ctx.saved_tensors
+        widths = (sizes.input_size, weight.shape[1], bias.numel(), sizes.interface_size)
+        results = [outputs.new_empty(*outputs.shape[:2], width) for width in widths]
+        d_state = d_last_state.new_empty(d_last_state.shape)
+        with _without_denormals():
+            run_backward(
+                frame_table(sizes)[0],
+                sizes.wipe_freed,
+                *_arrays(weight, interface_weight, flags, tape, _frames(sizes, tape, 4), d_outputs, d_last_state),
+                _arrays(*results),
+                d_state.numpy(),
+            )
+            # Summed over all steps at once, the weights' gradients are large products, which torch does best.
+            controller_inputs, d_gates, d_interface = (result.flatten(0, 1) for result in results[1:])
+            layers = zip(d_gates.chunk(len(bias), 1), controller_inputs.split(sizes.controller_widths, 1), strict=True)
+            d_weight = th.cat([grad.T @ x for grad, x in layers], dim=1)
+            d_interface_weight = d_interface.T @ outputs.flatten(0, 1)[:, : sizes.hidden_size]
+        d_bias = d_gates.sum(dim=0).view_as(bias)
+        return None, None, results[0], d_state, d_weight, d_bias, d_interface_weight, d_interface.sum(dim=0)

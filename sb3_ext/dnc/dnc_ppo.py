@@ -1,0 +1,248 @@
+"""PPO with a Differentiable Neural Computer as its recurrent core."""
+
+from collections import defaultdict
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+from stable_baselines3.common.utils import explained_variance, obs_as_tensor
+from stable_baselines3.common.vec_env import VecEnv
+from torch import Tensor
+from torch.nn import functional as F
+
+from sb3_ext.common import checks
+from sb3_ext.common.algorithm import SeededAlgorithm
+from sb3_ext.common.compat import has_action_masks
+from sb3_ext.common.schedules import value_at
+from sb3_ext.dnc.buffers import DictSequenceBuffer, SequenceBuffer, Sequences
+from sb3_ext.dnc.losses import approximate_kl, clipped_surrogate_loss
+from sb3_ext.dnc.policies import CnnPolicy, DncPolicy, MlpPolicy, MultiInputPolicy
+
+
+class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
+    """PPO on sequences, with gradients through time. Arguments that are not listed are those of SB3's ``PPO``.
+
+    It heeds the environment's ``action_masks``, if there is such a method.
+
+    :param batch_size: steps in a minibatch, which is made of whole sequences. Multiples of 8 sequences are fastest.
+    :param sequence_length: the steps that a gradient goes back through, at most ``n_steps``. The core's state is kept
+        only for the first step of each sequence.
+    """
+
+    algorithm_name = "DncPPO"
+    schedule_names = ("learning_rate", "clip_range", "ent_coef")
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "MlpPolicy": MlpPolicy,
+        "CnnPolicy": CnnPolicy,
+        "MultiInputPolicy": MultiInputPolicy,
+    }
+    policy: DncPolicy  # type: ignore[assignment]
+    rollout_buffer: SequenceBuffer
+
+    def __init__(
+        self,
+        policy: str | type[DncPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule = 1e-3,
+        n_steps: int = 512,
+        batch_size: int = 256,
+        sequence_length: int = 32,
+        n_epochs: int = 4,
+        gamma: float = 0.99,
+        gae_lambda: float = 0.9,
+        clip_range: float | Schedule = 0.2,
+        normalize_advantage: bool = True,
+        ent_coef: float | Schedule = 0.0,
+        vf_coef: float = 0.5,
+        max_grad_norm: float = 0.5,
+        target_kl: float | None = None,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: th.device | str = "auto",
+        _init_setup_model: bool = True,
+    ) -> None:
+        self.batch_size, self.sequence_length, self.n_epochs = batch_size, sequence_length, n_epochs
+        self.clip_range, self.normalize_advantage, self.target_kl = clip_range, normalize_advantage, target_kl
+        super().__init__(
+            policy,  # type: ignore[arg-type]
+            env,  # type: ignore[arg-type]
+            learning_rate,
+            n_steps,
+            gamma,
+            gae_lambda,
+            ent_coef,  # type: ignore[arg-type]
+            vf_coef,
+            max_grad_norm,
+            use_sde=False,
+            sde_sample_freq=-1,
+            stats_window_size=stats_window_size,
+            tensorboard_log=tensorboard_log,
+            policy_kwargs=policy_kwargs,
+            verbose=verbose,
+            seed=seed,
+            device=device,
+            _init_setup_model=_init_setup_model,
+            supported_action_spaces=(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
+        )
+
+    def _setup_model(self) -> None:
+        checks.at_least(self, 1, "n_steps batch_size sequence_length n_epochs")
+        checks.at_least(self, 0, "vf_coef")
+        checks.shares(self, "gamma gae_lambda")
+        checks.above_zero(self, "max_grad_norm")
+        checks.above_zero_or_none(self, "target_kl")
+        self._setup_lr_schedule()
+        self._setup_generators()
+        self.policy = self._make_policy()
+        kind = DictSequenceBuffer if isinstance(self.observation_space, spaces.Dict) else SequenceBuffer
+        # The policy's actions are flat, and not yet clipped to the space.
+        flat_actions = spaces.Box(-np.inf, np.inf, (int(np.prod(self.action_space.shape or ())),))
+        arguments = (self.observation_space, flat_actions, self.device, self.gae_lambda, self.gamma, self.n_envs)
+        self.rollout_buffer = kind(self.n_steps, *arguments, sequence_length=self.sequence_length)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_last_state"]
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        if not hasattr(self, "_last_state"):
+            self._last_obs = None  # a file does not hold the memories of the episodes that were under way
+        last_obs = self._last_obs
+        result = super()._setup_learn(*args, **kwargs)
+        if self._last_obs is not last_obs:
+            self._last_state = self.policy.core.pack(None, self.n_envs)
+        return result
+
+    def collect_rollouts(  # type: ignore[override]
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: SequenceBuffer, n_rollout_steps: int
+    ) -> bool:
+        policy, distribution = self.policy, self.policy.distribution
+        policy.set_training_mode(False)
+        rollout_buffer.reset()
+        has_masks = has_action_masks(env)
+        callback.on_rollout_start()
+        for n_steps in range(n_rollout_steps):  # noqa: B007 (callbacks read it)
+            observations: Any = self._last_obs
+            starts: Any = self._last_episode_starts
+            masks = policy.check_masks(env.env_method("action_masks"), env.num_envs) if has_masks else None
+            with th.no_grad():
+                chances, values, state = policy.step(self._tensors(observations), self._last_state, starts, masks)
+                chosen = distribution.sample(chances, self._torch_generator)
+                log_probs, values = distribution.log_prob(chances, chosen), policy.return_scale.restore(values)
+            actions = chosen.cpu().numpy()
+            clipped_actions = policy.for_env(actions)
+            new_obs, rewards, dones, infos = env.step(clipped_actions)
+            self.num_timesteps += env.num_envs
+            rollout_buffer.add_context(self._last_state, masks)
+            # Before the callback, so that learning can go on from here if it stops.
+            self._last_obs, self._last_episode_starts, self._last_state = new_obs, dones, state  # type: ignore[assignment]
+
+            callback.update_locals(locals())
+            if not callback.on_step():
+                return False
+            self._update_info_buffer(infos, dones)
+            rollout_buffer.add(
+                observations, actions, self._bootstrapped(rewards, dones, infos), starts, values, log_probs
+            )
+
+        rollout_buffer.compute_returns_and_advantage(self._values(new_obs, state, dones), dones)
+        callback.update_locals(locals())
+        callback.on_rollout_end()
+        return True
+
+    def _tensors(self, observations: Any) -> Any:
+        return obs_as_tensor(observations, self.device)
+
+    @th.no_grad()
+    def _values(self, observations: Any, state: Tensor, starts: np.ndarray) -> Tensor:
+        return self.policy.return_scale.restore(self.policy.step(self._tensors(observations), state, starts)[1])
+
+    def _bootstrapped(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> np.ndarray:
+        """Where time ran out, add the value of the last observation, seen with that episode's memory."""
+        cut = [i for i in np.flatnonzero(dones) if infos[i].get("TimeLimit.truncated")]
+        cut = [i for i in cut if infos[i].get("terminal_observation") is not None]
+        if not cut:
+            return rewards
+        last = [infos[i]["terminal_observation"] for i in cut]
+        batch = (
+            {key: np.array([o[key] for o in last]) for key in last[0]} if isinstance(last[0], dict) else np.array(last)
+        )
+        rewards = rewards.copy()
+        rewards[cut] += self.gamma * self._values(batch, self._last_state[cut], np.zeros(len(cut))).cpu().numpy()
+        return rewards
+
+    def train(self) -> None:
+        policy, buffer = self.policy, self.rollout_buffer
+        policy.set_training_mode(True)
+        self._update_learning_rate(policy.optimizer)
+        policy.return_scale.update(th.as_tensor(buffer.returns, device=self.device).view(-1, 1))
+        clip_range = value_at(self.clip_range, self._current_progress_remaining)
+        ent_coef = value_at(self.ent_coef, self._current_progress_remaining)
+        parameters, metrics = list(policy.parameters()), defaultdict(list)
+        for batch in (batch for _ in range(self.n_epochs) for batch in buffer.sequences(self.batch_size, self._rng)):
+            terms = self._losses(batch, clip_range)
+            loss = terms["policy_gradient_loss"] + ent_coef * terms["entropy_loss"] + self.vf_coef * terms["value_loss"]
+            for name, term in (terms | {"loss": loss}).items():
+                metrics[name].append(term.item())
+            if self.target_kl is not None and metrics["approx_kl"][-1] > 1.5 * self.target_kl:
+                break
+            policy.optimizer.zero_grad()
+            loss.backward()
+            th.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, foreach=True)
+            policy.optimizer.step()
+            self._n_updates += 1
+        # Only now, so that the steps were replayed with the scale that they were taken with.
+        if policy.encoder.standardizer is not None:
+            for batch in buffer.sequences(self.n_steps * self.n_envs, self._rng):
+                policy.encoder.standardizer.update(policy.features(batch.observations))
+
+        for name, values in metrics.items():
+            self.logger.record(f"train/{name}", np.mean(values))
+        self.logger.record(
+            "train/explained_variance", explained_variance(buffer.values.ravel(), buffer.returns.ravel())
+        )
+        self.logger.record("train/clip_range", clip_range)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+    def _losses(self, batch: Sequences, clip_range: float) -> dict[str, Tensor]:
+        policy, advantages = self.policy, batch.advantages
+        chances, values, _ = policy(batch.observations, batch.state, batch.episode_starts, batch.action_masks)
+        log_ratio = policy.distribution.log_prob(chances, batch.actions) - batch.old_log_prob
+        if self.normalize_advantage and len(advantages) > 1:
+            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        return {
+            "policy_gradient_loss": clipped_surrogate_loss(log_ratio, advantages, clip_range),
+            "value_loss": F.mse_loss(values, policy.return_scale(batch.returns)),
+            "entropy_loss": -policy.distribution.entropy(chances).mean(),
+            "approx_kl": approximate_kl(log_ratio.detach()),
+            "clip_fraction": (log_ratio.detach().expm1().abs() > clip_range).float().mean(),
+        }
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """As ``DncPolicy.predict``."""
+        return self.policy.predict(observation, state, episode_start, deterministic, action_masks)
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 1,
+        tb_log_name: str = "DncPPO",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)

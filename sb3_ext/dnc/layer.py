@@ -1,0 +1,75 @@
+"""One controller with its memory. The torch code here defines what the compiled path computes."""
+
+import torch as th
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sb3_ext.dnc import addressing
+from sb3_ext.dnc.compiled import run_compiled
+from sb3_ext.dnc.layout import DncState, Interface, Sizes, split
+
+
+class Layer(nn.Module):
+    """Gives the controller's output and the new read vectors of each step, side by side."""
+
+    def __init__(self, sizes: Sizes, compiled: bool) -> None:
+        super().__init__()
+        self.sizes, self.compiled = sizes, compiled
+        hidden, bound = sizes.hidden_size, sizes.hidden_size**-0.5
+        # The LSTM layers' matrices stand side by side. Their rows are the input, forget, cell and output gates.
+        self.weight = nn.Parameter(th.empty(4 * hidden, sum(sizes.controller_widths)).uniform_(-bound, bound))
+        self.bias = nn.Parameter(th.zeros(sizes.n_controller_layers, 4 * hidden))
+        self.interface = nn.Linear(hidden, sizes.interface_size) if sizes.n_cells else None
+
+    def forward(self, inputs: Tensor, state: Tensor, resets: Tensor | None) -> tuple[Tensor, Tensor]:
+        """inputs: [T, B, input size]. state: [B, state size]. resets: [T, B]. Returns the outputs and the last state."""
+        if self.compiled and inputs.device.type == "cpu" and inputs.dtype in (th.float32, th.float64):
+            head, nothing = self.interface, inputs.new_empty(0, self.sizes.hidden_size)
+            interface = (nothing, nothing[:, 0]) if head is None else (head.weight, head.bias)
+            return run_compiled(self.sizes, resets, inputs, state, self.weight, self.bias, *interface)
+        outputs, now = [], split(state, self.sizes.state)
+        for t, x in enumerate(inputs):
+            if resets is not None:
+                now = DncState(*(part.masked_fill(resets[t].view(-1, *[1] * (part.ndim - 1)), 0) for part in now))
+            now = self._control(x, now)
+            if self.interface is not None:
+                now = self._access(self._activate(self.interface(now.hidden[:, -1])), now)
+            outputs.append(th.cat([now.hidden[:, -1], now.reads.flatten(1)], dim=1))
+        return th.stack(outputs), th.cat([part.flatten(1) for part in now], dim=1)
+
+    def _control(self, x: Tensor, old: DncState[Tensor]) -> DncState[Tensor]:
+        below, hidden, cell = th.cat([x, old.reads.flatten(1)], dim=1), [], []
+        for k, weight in enumerate(self.weight.split(self.sizes.controller_widths, dim=1)):
+            i, f, g, o = F.linear(th.cat([below, old.hidden[:, k]], dim=1), weight, self.bias[k]).chunk(4, dim=1)
+            cell.append(f.sigmoid() * old.cell[:, k] + i.sigmoid() * g.tanh())
+            hidden.append(below := o.sigmoid() * cell[-1].tanh())
+        return old._replace(hidden=th.stack(hidden, dim=1), cell=th.stack(cell, dim=1))
+
+    def _activate(self, emitted: Tensor) -> Interface[Tensor]:
+        keys, write_vector, *gates, strengths, sharpness, modes = split(emitted, self.sizes.interface)
+        above_one = (1 + F.softplus(part, threshold=40) for part in (strengths, sharpness))
+        return Interface._make([keys, write_vector, *map(th.sigmoid, gates), *above_one, modes.softmax(dim=2)])
+
+    def _access(self, told: Interface[Tensor], old: DncState[Tensor]) -> DncState[Tensor]:
+        sizes = self.sizes
+
+        def look_up(memory: Tensor, heads: slice) -> Tensor:
+            masks = told.masks[:, heads] if sizes.masked_lookup else None
+            return addressing.content_weights(memory, told.keys[:, heads], told.strengths[:, heads], masks)
+
+        retained = addressing.retention(told.free_gates, old.read_weights)
+        usage = addressing.next_usage(old.usage, old.write_weights, retained)
+        allocation, content = addressing.allocation_weights(usage), look_up(old.memory, slice(-1, None))[:, 0]
+        write_weights = addressing.mix_write_weights(allocation, content, told.allocation_gate, told.write_gate)
+        kept = old.memory * retained[:, :, None] if sizes.wipe_freed else old.memory
+        memory = addressing.write(kept, write_weights, told.erase_vector, told.write_vector)
+        link = addressing.next_link(old.link, old.precedence, write_weights)
+        precedence = addressing.next_precedence(old.precedence, write_weights)
+
+        followed = addressing.follow_links(link, old.read_weights)
+        if sizes.sharpen_links:
+            followed = addressing.sharpen(followed, told.sharpness)
+        backward, forward = followed.chunk(2, dim=1)
+        read_weights = addressing.mix_read_weights(backward, look_up(memory, slice(-1)), forward, told.read_modes)
+        reads = read_weights @ memory
+        return DncState(old.hidden, old.cell, reads, memory, link, precedence, read_weights, write_weights, usage)
