@@ -9,6 +9,7 @@ from stable_baselines3.common.preprocessing import is_image_space, preprocess_ob
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.mlp import RunningStandardizer
@@ -33,6 +34,15 @@ def from_zero(obs: Any, space: spaces.Space) -> Any:
     return obs - th.as_tensor(start, device=obs.device) if start.any() else obs
 
 
+def preprocess(obs: Any, space: spaces.Space, normalize_images: bool) -> Any:
+    """SB3's ``preprocess_obs``, which encodes the parts of a ``MultiDiscrete`` one call at a time."""
+    if isinstance(space, spaces.Dict):
+        return {key: preprocess(part, space[key], normalize_images) for key, part in obs.items()}
+    if isinstance(space, spaces.MultiDiscrete) and space.nvec.min() == space.nvec.max():
+        return F.one_hot(obs.long(), int(space.nvec.max())).flatten(1).float()
+    return preprocess_obs(obs, space, normalize_images)
+
+
 class Encoder(nn.Module):
     """A new features extractor of ``policy``, with SB3's preprocessing before it.
 
@@ -52,7 +62,7 @@ class Encoder(nn.Module):
     def unscaled(self, obs: PyTorchObs) -> Tensor:
         if self._has_offsets:
             obs = from_zero(obs, self.space)
-        return self.extractor(preprocess_obs(obs, self.space, self.normalize_images))
+        return self.extractor(preprocess(obs, self.space, self.normalize_images))
 
     def forward(self, obs: PyTorchObs) -> Tensor:
         """[B, size]."""

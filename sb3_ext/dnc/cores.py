@@ -22,6 +22,8 @@ class DNC(Core):
     :param masked_lookup: each head also emits a mask, and compares its key with only that part of a cell
     :param wipe_freed: a freed cell loses its content, so that no key finds it
     :param sharpen_links: the weights that follow the links are raised to a learned power
+    :param forget_bias: the first bias of the controller's forget gates. A forgetful controller writes what it sees
+        now, which a key can find again. Raise it for a task that is more counting than recalling.
     :param compiled: use the compiled path for float32 and float64 on the CPU. It has no second derivatives.
     """
 
@@ -38,6 +40,7 @@ class DNC(Core):
         masked_lookup: bool = False,
         wipe_freed: bool = False,
         sharpen_links: bool = False,
+        forget_bias: float = -2.0,
         compiled: bool = True,
     ) -> None:
         output_size = hidden_size if output_size is None else output_size
@@ -47,7 +50,9 @@ class DNC(Core):
         sizes = Sizes(input_size, hidden_size, *counts.values(), n_read_heads, masked_lookup, wipe_freed, sharpen_links)
         super().__init__(input_size, output_size, sizes.state, n_layers)
         widths = [input_size] + [output_size] * (n_layers - 1)
-        self.layers: Any = nn.ModuleList(Layer(replace(sizes, input_size=width), compiled) for width in widths)
+        self.layers: Any = nn.ModuleList(
+            Layer(replace(sizes, input_size=width), forget_bias, compiled) for width in widths
+        )
         self.outputs = nn.ModuleList(nn.Linear(sizes.output_size, output_size) for _ in widths)
 
     def resize(self, n_cells: int) -> None:
@@ -70,12 +75,17 @@ class LSTM(Core):
     """The DNC's controller with no memory, on the same compiled path: what is left when the memory is taken away."""
 
     def __init__(
-        self, input_size: int, hidden_size: int = 64, n_controller_layers: int = 1, compiled: bool = True
+        self,
+        input_size: int,
+        hidden_size: int = 64,
+        n_controller_layers: int = 1,
+        forget_bias: float = 0.0,
+        compiled: bool = True,
     ) -> None:
         check_sizes(input_size=input_size, hidden_size=hidden_size, n_controller_layers=n_controller_layers)
         sizes = Sizes(input_size, hidden_size, n_controller_layers)
         super().__init__(input_size, hidden_size, LstmState(sizes.state.hidden, sizes.state.cell))
-        self.layer = Layer(sizes, compiled)
+        self.layer = Layer(sizes, forget_bias, compiled)
 
     def unroll(self, inputs: Tensor, state: Tensor, resets: Tensor | None) -> tuple[Tensor, Tensor]:
         outputs, state = self.layer(inputs, state[:, 0], resets)

@@ -6,20 +6,23 @@ from torch.nn import functional as F
 
 from sb3_ext.dnc import addressing
 from sb3_ext.dnc.compiled import run_compiled
+from sb3_ext.dnc.initialization import initialize_controller, initialize_interface
 from sb3_ext.dnc.layout import DncState, Interface, Sizes, split
 
 
 class Layer(nn.Module):
     """Gives the controller's output and the new read vectors of each step, side by side."""
 
-    def __init__(self, sizes: Sizes, compiled: bool) -> None:
+    def __init__(self, sizes: Sizes, forget_bias: float, compiled: bool) -> None:
         super().__init__()
         self.sizes, self.compiled = sizes, compiled
-        hidden, bound = sizes.hidden_size, sizes.hidden_size**-0.5
         # The LSTM layers' matrices stand side by side. Their rows are the input, forget, cell and output gates.
-        self.weight = nn.Parameter(th.empty(4 * hidden, sum(sizes.controller_widths)).uniform_(-bound, bound))
-        self.bias = nn.Parameter(th.zeros(sizes.n_controller_layers, 4 * hidden))
-        self.interface = nn.Linear(hidden, sizes.interface_size) if sizes.n_cells else None
+        self.weight = nn.Parameter(th.empty(4 * sizes.hidden_size, sum(sizes.controller_widths)))
+        self.bias = nn.Parameter(th.empty(sizes.n_controller_layers, 4 * sizes.hidden_size))
+        initialize_controller(self.weight, self.bias, sizes, forget_bias)
+        self.interface = nn.Linear(sizes.hidden_size, sizes.interface_size) if sizes.n_cells else None
+        if self.interface is not None:
+            initialize_interface(self.interface, sizes)
 
     def forward(self, inputs: Tensor, state: Tensor, resets: Tensor | None) -> tuple[Tensor, Tensor]:
         """inputs: [T, B, input size]. state: [B, state size]. resets: [T, B]. Returns the outputs and the last state."""
