@@ -18,6 +18,7 @@ from torch.nn import functional as F
 from sb3_ext.common import checks
 from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.compat import has_action_masks
+from sb3_ext.common.nests import FlatDictObservation, VecFlatDictObservation, is_nested
 from sb3_ext.common.schedules import value_at
 from sb3_ext.dnc.buffers import DictSequenceBuffer, SequenceBuffer, Sequences
 from sb3_ext.dnc.losses import approximate_kl, clipped_surrogate_loss
@@ -43,6 +44,7 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
     }
     policy: DncPolicy  # type: ignore[assignment]
     rollout_buffer: SequenceBuffer
+    _last_state: Tensor
 
     def __init__(
         self,
@@ -72,7 +74,8 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
         self.batch_size, self.sequence_length, self.n_epochs = batch_size, sequence_length, n_epochs
         self.clip_range, self.normalize_advantage, self.target_kl = clip_range, normalize_advantage, target_kl
         super().__init__(
-            policy,  # type: ignore[arg-type]
+            # As a class, since SB3 refuses the name "MlpPolicy" for what a Tuple becomes.
+            self._get_policy_from_name(policy) if isinstance(policy, str) else policy,  # type: ignore[arg-type]
             env,  # type: ignore[arg-type]
             learning_rate,
             n_steps,
@@ -93,6 +96,12 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
             supported_action_spaces=(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
         )
 
+    @staticmethod
+    def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        if is_nested(env.observation_space):
+            env = VecFlatDictObservation(env) if isinstance(env, VecEnv) else FlatDictObservation(env)
+        return OnPolicyAlgorithm._wrap_env(env, verbose, monitor_wrapper)
+
     def _setup_model(self) -> None:
         checks.at_least(self, 1, "n_steps batch_size sequence_length n_epochs")
         checks.at_least(self, 0, "vf_coef")
@@ -112,12 +121,13 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
         return [*super()._excluded_save_params(), "_last_state"]
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
-        if not hasattr(self, "_last_state"):
-            self._last_obs = None  # a file does not hold the memories of the episodes that were under way
+        blank = self.policy.core.pack(None, self.n_envs)
+        if not hasattr(self, "_last_state") or self._last_state.shape != blank.shape:
+            self._last_obs = None  # loaded or resized: the episodes that were under way have lost their memories
         last_obs = self._last_obs
         result = super()._setup_learn(*args, **kwargs)
         if self._last_obs is not last_obs:
-            self._last_state = self.policy.core.pack(None, self.n_envs)
+            self._last_state = blank
         return result
 
     def collect_rollouts(  # type: ignore[override]

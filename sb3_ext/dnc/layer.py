@@ -9,6 +9,8 @@ from sb3_ext.dnc.compiled import run_compiled
 from sb3_ext.dnc.initialization import initialize_controller, initialize_interface
 from sb3_ext.dnc.layout import DncState, Interface, Sizes, split
 
+_COMPILED_TYPES = (th.float32, th.float64)
+
 
 class Layer(nn.Module):
     """Gives the controller's output and the new read vectors of each step, side by side."""
@@ -25,8 +27,8 @@ class Layer(nn.Module):
             initialize_interface(self.interface, sizes)
 
     def forward(self, inputs: Tensor, state: Tensor, resets: Tensor | None) -> tuple[Tensor, Tensor]:
-        """inputs: [T, B, input size]. state: [B, state size]. resets: [T, B]. Returns the outputs and the last state."""
-        if self.compiled and inputs.device.type == "cpu" and inputs.dtype in (th.float32, th.float64):
+        """inputs: [T, B, input size]. state: [B, state size]. resets: [T, B]. Returns outputs and last state."""
+        if self.compiled and inputs.device.type == "cpu" and inputs.dtype == self.weight.dtype in _COMPILED_TYPES:
             head, nothing = self.interface, inputs.new_empty(0, self.sizes.hidden_size)
             interface = (nothing, nothing[:, 0]) if head is None else (head.weight, head.bias)
             return run_compiled(self.sizes, resets, inputs, state, self.weight, self.bias, *interface)

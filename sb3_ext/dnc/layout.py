@@ -93,6 +93,10 @@ class Sizes:
         return DncState(lstm, lstm, (r, w), (n, w), (n, n), (n,), (r, n), (n,), (n,))
 
     @cached_property
+    def state_size(self) -> int:
+        return sum(map(prod, self.state))
+
+    @cached_property
     def interface(self) -> Interface[Shape]:
         w, r, writers = self.cell_size, self.n_read_heads, int(self.n_cells > 0)
         heads, gate = r + writers, (writers,)

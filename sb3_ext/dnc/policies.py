@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sb3_ext.common.encoder import Encoder, ExtPolicy
 from sb3_ext.common.mlp import RunningStandardizer, make_mlp
+from sb3_ext.common.nests import flatten
 from sb3_ext.common.optim import FusedAdam
 from sb3_ext.dnc.actions import Choices, Gaussian
 from sb3_ext.dnc.core import Core, check_sizes
@@ -56,10 +57,11 @@ class DncPolicy(ExtPolicy):
         optimizer_class: type[th.optim.Optimizer] = FusedAdam,
         optimizer_kwargs: dict[str, Any] | None = None,
     ) -> None:
+        is_dict = isinstance(observation_space, spaces.Dict)
         super().__init__(
             observation_space,
             action_space,
-            features_extractor_class or self.default_extractor,
+            features_extractor_class or (CombinedExtractor if is_dict else self.default_extractor),
             features_extractor_kwargs,
             optimizer_class=optimizer_class,
             optimizer_kwargs=optimizer_kwargs,
@@ -147,7 +149,7 @@ class DncPolicy(ExtPolicy):
 
     def predict(
         self,
-        observation: np.ndarray | dict[str, np.ndarray],
+        observation: Any,
         state: tuple[np.ndarray, ...] | None = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
@@ -160,6 +162,8 @@ class DncPolicy(ExtPolicy):
         :param action_masks: true for the options that may be chosen, as in sb3-contrib
         """
         self.set_training_mode(False)
+        if isinstance(self.observation_space, spaces.Dict):
+            observation = self._flat(observation, self.observation_space)
         obs, is_batch = self.obs_to_tensor(observation)
         size = len(next(iter(obs.values())) if isinstance(obs, dict) else obs)
         packed = self.core.pack(state, size)
@@ -173,6 +177,17 @@ class DncPolicy(ExtPolicy):
         actions = self.for_env(chosen.cpu().numpy())
         parts = self.core.unpack(packed.cpu())
         return actions if is_batch else actions[0, ...], type(parts)(*(part.numpy() for part in parts))
+
+    @staticmethod
+    def _flat(observation: Any, space: spaces.Dict) -> dict[str, np.ndarray]:
+        parts = (
+            observation
+            if isinstance(observation, dict) and observation.keys() == space.spaces.keys()
+            else flatten(observation)
+        )
+        if parts.keys() != space.spaces.keys():
+            raise ValueError(f"The observation does not have the parts {', '.join(space.keys())}.")
+        return parts
 
     def step(
         self, obs: PyTorchObs, state: Tensor, episode_starts: np.ndarray, action_masks: np.ndarray | None = None
@@ -213,6 +228,4 @@ class CnnPolicy(DncPolicy):
 
 
 class MultiInputPolicy(DncPolicy):
-    """For ``Dict`` observations, and so for tuples and nests."""
-
-    default_extractor: ClassVar[type[BaseFeaturesExtractor]] = CombinedExtractor
+    """For ``Dict``, ``Tuple`` and nested observations."""

@@ -1,6 +1,5 @@
 """Fits an environment's spaces to what an algorithm takes."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -8,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FlattenObservation
 from stable_baselines3.common.preprocessing import is_image_space
-from torch import nn
 
 from sb3_ext.common.compat import HasActionMasks, first_values
+from sb3_ext.common.nests import flat_key, follow, is_nested, leaves
 from zoo.config.run_config import RunConfig
 from zoo.errors import InputError
 from zoo.registry import AlgoSpec, all_algorithms
@@ -32,8 +31,8 @@ def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
     _check_actions(env.action_space, spec, env_id)
     if _plain(env.action_space) is not env.action_space:
         env = _PlainActions(env)
-    parts = list(_parts(env.observation_space, (), env_id, own_extractor))
-    if any(part.plain is not part.given or part.path not in ((), (part.key,)) for part in parts):
+    parts = [_part(path, space, env_id, own_extractor) for path, space in leaves(env.observation_space)]
+    if is_nested(env.observation_space) or any(part.plain is not part.given for part in parts):
         env = _PlainObservations(env, parts)
     if observation_kind(env.observation_space) not in spec.policies:
         env = FlattenObservation(env)
@@ -77,13 +76,10 @@ class _Part(NamedTuple):
 
     @property
     def key(self) -> str:
-        # SB3 keeps a module for each key, and torch refuses some names.
-        key = "/".join(map(str, self.path)).replace(".", "_")
-        return f"{key}_" if not key or hasattr(nn.ModuleDict, key) or key == "training" else key
+        return flat_key(self.path)
 
     def take(self, observation: Any) -> Any:
-        for step in self.path:
-            observation = observation[step]
+        observation = follow(observation, self.path)
         if self.plain is self.given:
             return observation
         if is_image_space(self.given):
@@ -91,19 +87,15 @@ class _Part(NamedTuple):
         return np.reshape(observation - first_values(self.given), self.plain.shape or ())
 
 
-def _parts(space: spaces.Space, path: tuple[Any, ...], env_id: str, own_extractor: bool) -> Iterator[_Part]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for step, child in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-            yield from _parts(child, (*path, step), env_id, own_extractor)
-    elif not isinstance(space, _LEAVES):
+def _part(path: tuple[Any, ...], space: spaces.Space, env_id: str, own_extractor: bool) -> _Part:
+    if not isinstance(space, _LEAVES):
         raise InputError(
             f"{env_id} has {type(space).__name__} observations, which no algorithm takes. "
             "Turn them into numbers with an env_wrapper."
         )
-    elif path and _is_small_image(space) and not own_extractor:
-        yield _Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))
-    else:
-        yield _Part(path, space, _plain(space))
+    if path and _is_small_image(space) and not own_extractor:
+        return _Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))
+    return _Part(path, space, _plain(space))
 
 
 class _PlainObservations(gym.ObservationWrapper):

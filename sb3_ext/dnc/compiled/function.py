@@ -19,8 +19,12 @@ _SMALLEST = math.ulp(0)
 
 def run_compiled(sizes: Sizes, resets: Tensor | None, *tensors: Tensor) -> tuple[Tensor, Tensor]:
     """``Layer.forward``, from its inputs, its state, and the weights and biases of its controller and interface."""
-    inputs = tensors[0]
+    inputs, state = tensors[:2]
     flags = inputs.new_zeros(*inputs.shape[:2], 1) if resets is None else resets[:, :, None].to(inputs.dtype)
+    # The kernels check no index.
+    wanted = ((*flags.shape[:2], sizes.input_size), (flags.shape[1], sizes.state_size), inputs.dtype)
+    if (inputs.shape, state.shape, state.dtype) != wanted:
+        raise ValueError(f"The inputs {list(inputs.shape)}, the state {list(state.shape)} and {sizes} do not fit.")
     if th.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return _Sequence.apply(sizes, flags, *tensors)
     return _forward(sizes, _frames(sizes, inputs, 1, 2), flags, *tensors)

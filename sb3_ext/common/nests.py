@@ -1,0 +1,74 @@
+"""Observations in tuples and nests, as the one flat ``Dict`` that SB3 takes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+from torch import nn
+
+
+def leaves(nest: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each part of a space or an observation, after the keys and indices that lead to it."""
+    if isinstance(nest, dict | tuple | spaces.Dict | spaces.Tuple):
+        for step, child in nest.items() if isinstance(nest, dict | spaces.Dict) else enumerate(nest):
+            yield from leaves(child, (*path, step))
+    else:
+        yield path, nest
+
+
+def follow(nest: Any, path: tuple[Any, ...]) -> Any:
+    for step in path:
+        nest = nest[step]
+    return nest
+
+
+def flat_key(path: tuple[Any, ...]) -> str:
+    """Such as ``0`` or ``outer/inner``. SB3 keeps a module for each key, and torch refuses some names."""
+    key = "/".join(map(str, path)).replace(".", "_")
+    return f"{key}_" if not key or hasattr(nn.ModuleDict, key) or key == "training" else key
+
+
+def flatten(nest: Any) -> dict[str, Any]:
+    return {flat_key(path): leaf for path, leaf in leaves(nest)}
+
+
+def is_nested(space: spaces.Space) -> bool:
+    return any(path not in ((), (flat_key(path),)) for path, _ in leaves(space))
+
+
+def flat_space(space: spaces.Space) -> spaces.Dict:
+    parts = flatten(space)
+    if len(parts) < len(list(leaves(space))):
+        raise ValueError(f"Two keys of {space} differ only by '.', '/' or '_'. Rename one.")
+    return spaces.Dict(parts)
+
+
+class FlatDictObservation(gym.ObservationWrapper):
+    """For nests that must go into a vectorized environment, which takes only one level."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.observation_space = flat_space(env.observation_space)
+        self.paths = {flat_key(path): path for path, _ in leaves(env.observation_space)}
+
+    def observation(self, observation: Any) -> dict[str, Any]:
+        return {key: follow(observation, path) for key, path in self.paths.items()}
+
+
+class VecFlatDictObservation(VecEnvWrapper):
+    def __init__(self, venv: VecEnv) -> None:
+        super().__init__(venv, flat_space(venv.observation_space))
+
+    def reset(self) -> VecEnvObs:
+        return flatten(self.venv.reset())
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        for i in np.flatnonzero(dones):
+            if "terminal_observation" in infos[i]:
+                infos[i]["terminal_observation"] = flatten(infos[i]["terminal_observation"])
+        return flatten(observations), rewards, dones, infos
