@@ -1,4 +1,4 @@
-"""Show an agent in a window, or write a GIF or an MP4 of it."""
+"""Show an agent in a window, or write a GIF or an MP4 of it, or a picture of its memory."""
 
 import argparse
 import os
@@ -11,6 +11,7 @@ from zoo.cli.agent_choice import add_agent_arguments, open_agent
 from zoo.cli.opponents import add_match_arguments, seat_opponent
 from zoo.cli.parsing import user_path, whole
 from zoo.errors import InputError, blame_run
+from zoo.report.memory import MemoryPicture
 from zoo.report.video import Video
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--episodes", type=whole(1), metavar="N", help="episodes to play")
     add("--seed", type=whole(0, 2**32 - 1), default=0, help="of the first episode (default: 0)")
     add("--verbose", type=whole(0), default=1, metavar="LEVEL", help="0 prints only the mean")
+    add(
+        "--memory", type=user_path, metavar="FILE", help="draw a DNC's first episode in a .png, .svg or .pdf; no window"
+    )
     where = parser.add_mutually_exclusive_group().add_argument
     where("--no-render", action="store_true", help="only print the returns")
     where("--video", type=user_path, metavar="FILE", help="write a .gif or an .mp4 in place of opening a window")
@@ -34,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     video = Video(args.video) if args.video else None
-    on_screen = not (video or args.no_render)
+    picture = MemoryPicture(args.memory) if args.memory else None
+    on_screen = not (video or picture or args.no_render)
     agent, scorer = open_agent(args, 1, "rgb_array" if video else "human" if on_screen and _has_screen() else None)
     from zoo.scoring.matches import MatchScorer
 
@@ -45,9 +50,9 @@ def run(args: argparse.Namespace) -> None:
         else:
             if on_screen and not _has_screen():
                 print("There is no screen, so nothing is shown. --video FILE.gif records the agent.", file=sys.stderr)
-            _show_episodes(args, agent, scorer, video)
-    if video:
-        print(video.path)
+            _show_episodes(args, agent, scorer, video, picture)
+    for file in filter(None, (video, picture)):
+        print(file.path)
 
 
 def _show_games(args: argparse.Namespace, agent: "Agent", scorer: "MatchScorer", video: Video | None) -> None:
@@ -56,6 +61,8 @@ def _show_games(args: argparse.Namespace, agent: "Agent", scorer: "MatchScorer",
 
     if args.n_timesteps:
         raise InputError(f"-n does not apply, as {agent.config.env} is a game. Pass --episodes.")
+    if args.memory:
+        raise InputError(f"--memory draws episodes, and {agent.config.env} is a game.")
     scores = scorer.score(agent, args.episodes or scorer.game.n_players, args.seed, not args.stochastic)
     games = scorer.last_match.games
     if video:
@@ -67,22 +74,30 @@ def _show_games(args: argparse.Namespace, agent: "Agent", scorer: "MatchScorer",
     print(f"match score {scores.mean:.2f} against {scorer.opponent_name}")
 
 
-def _show_episodes(args: argparse.Namespace, agent: "Agent", scorer: "Scorer", video: Video | None) -> None:
+def _show_episodes(
+    args: argparse.Namespace, agent: "Agent", scorer: "Scorer", video: Video | None, picture: MemoryPicture | None
+) -> None:
     from zoo.scoring.episodes import Scores
 
-    steps, budget = 0, args.n_timesteps or (None if args.episodes else 1000)
+    episodes = args.episodes or (1 if picture and not args.n_timesteps else None)
+    steps, budget = 0, args.n_timesteps or (None if episodes else 1000)
     returns: list[float] = []
     with ExitStack() as stack:
         if video:
             stack.enter_context(video.recording(scorer.stage.get_attr("metadata")[0].get("render_fps") or 30))
-        for episode in range(args.episodes) if args.episodes else count():
+        for episode in range(episodes) if episodes else count():
             scores = Scores(args.seed + episode, not args.stochastic, scorer.stage.cap)
-            for _ in scorer.play(agent, scores, 1):
+            for state in scorer.play(agent, scores, 1):
                 if steps == budget:
                     break
                 steps += 1
                 if video:
                     video.add(scorer.stage.live[0].render())
+                if picture and episode == 0:
+                    picture.add(state)
+            if picture and episode == 0:
+                ending = f"return {scores.mean:.2f}" if scores.returns else "unfinished"
+                picture.save(f"{agent.config.env}, seed {args.seed}: {ending}")
             if not scores.returns:
                 break
             returns += scores.returns

@@ -63,15 +63,18 @@ class Scorer:
             pass
         return scores
 
-    def play(self, agent: Agent, scores: Scores, episodes: int) -> Generator[None, None, None]:
-        """Add that many episodes to ``scores``, pausing before each step. The global generators are left alone."""
+    def play(self, agent: Agent, scores: Scores, episodes: int) -> Generator[Any, None, None]:
+        """Add that many episodes to ``scores``. The global generators are left alone.
+
+        It pauses before each step, and gives the recurrent state that the agent has after choosing the action.
+        """
         apply_statistics(self.env, agent.statistics, frozen=True)
         for first in range(0, episodes, EVAL_WIDTH):
             block = range(min(EVAL_WIDTH, episodes - first))
             for start in block[:: self.n_envs]:
                 yield from self._play_rows(agent, scores, scores.seed + first, block[start : start + self.n_envs])
 
-    def _play_rows(self, agent: Agent, scores: Scores, seed: int, rows: Sequence[int]) -> Iterator[None]:
+    def _play_rows(self, agent: Agent, scores: Scores, seed: int, rows: Sequence[int]) -> Iterator[Any]:
         model, stage = agent.model, self.stage
         action_space, model.action_space = model.action_space, deepcopy(model.action_space)
         model.action_space.seed(seed)  # DQN explores with it
@@ -81,12 +84,12 @@ class Scorer:
                 observation: Any = self.env.reset()
                 state, starts = None, np.ones(EVAL_WIDTH, dtype=bool)
                 while stage.live:
-                    yield
                     self._check_finite("observation", observation)
                     masks: dict[str, Any] = (
                         {"action_masks": stage.action_masks()} if self.config.spec.action_masks else {}
                     )
                     actions, state = model.predict(observation, state, starts, scores.deterministic, **masks)
+                    yield state
                     observation, rewards, starts, _ = self.env.step(actions)
                     self._check_finite("reward", rewards, rows)
         finally:
