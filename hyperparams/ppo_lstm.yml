@@ -40,3 +40,62 @@ MountainCarContinuous-v0:
   n_steps: 128
   use_sde: true
   gamma: 0.999
+
+CartPoleNoVel-v1:
+  <<: *default
+  n_timesteps: 153_600
+  n_epochs: 8
+  gamma: 0.98
+  gae_lambda: 0.9
+
+# The budgets and rollouts of the tasks below are those of dnc_ppo.yml.
+Recall-v0: &memory
+  n_timesteps: 204_800
+  n_envs: 64
+  n_steps: 16
+  batch_size: 512
+  n_epochs: 4
+  learning_rate: lin_3e-3
+  gamma: 0
+  ent_coef: 0.01
+  normalize: true
+  policy_kwargs: {lstm_hidden_size: 64, net_arch: [64]}
+
+popgym-RepeatPreviousEasy-v0:
+  <<: *memory
+  n_timesteps: 102_400
+  n_envs: 16
+  n_steps: 64
+  learning_rate: lin_6e-3
+  ent_coef: 0
+
+popgym-RepeatPreviousMedium-v0:
+  <<: *memory
+  n_timesteps: 299_936
+  n_envs: 16
+  n_steps: 103
+  batch_size: 824
+
+popgym-AutoencodeEasy-v0:
+  <<: *memory
+  n_timesteps: 197_760
+  n_envs: 16
+  n_steps: 103
+  batch_size: 824
+
+popgym-CountRecallEasy-v0:
+  <<: *memory
+  n_timesteps: 612_000
+  n_envs: 32
+  n_steps: 51
+  batch_size: 408
+
+popgym-ConcentrationEasy-v0:
+  <<: *memory
+  n_timesteps: 499_200
+  n_envs: 32
+  n_steps: 52
+  batch_size: 416
+  learning_rate: lin_2e-3
+  gamma: 0.5
+  gae_lambda: 0.8
