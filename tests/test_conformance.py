@@ -146,7 +146,7 @@ def test_it_takes_the_actions_that_it_declares(spec, actions, zoo):
         assert not Path("logs").exists()
 
 
-@pytest.mark.parametrize("observations", ["offset", "nested", "image"])
+@pytest.mark.parametrize("observations", ["offset", "grid", "nested", "image"])
 def test_it_takes_each_kind_of_observation(spec, observations, zoo):
     kwargs = {"observations": observations, "actions": spec.action_spaces[0]}
     outcome = zoo.train(spec.name, "Shapes-v0", "-n 48", env_kwargs=kwargs)

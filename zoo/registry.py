@@ -36,6 +36,7 @@ class AlgoSpec:
     :param offline: whether it learns without a step in the environment
     :param budget_unit: what ``n_timesteps`` counts
     :param action_masks: whether it asks the environment for ``action_masks``, and ``predict`` takes them
+    :param multi_discrete: whether it takes ``MultiDiscrete`` observations. If not, they are given to it one-hot.
     :param draws_before_rollout: whether an iteration draws from torch's generator before ``on_rollout_start``, and
         never after ``on_rollout_end``
     :param zip_marks: the package of its policies and some of its attributes, which identify a zip that another
@@ -51,6 +52,7 @@ class AlgoSpec:
     offline: bool = False
     budget_unit: str = "environment steps"
     action_masks: bool = False
+    multi_discrete: bool = True
     draws_before_rollout: bool = False
     zip_marks: tuple[str, ...] = ()
 
@@ -126,6 +128,7 @@ _BUILT_IN = (
         f"{_CONTRIB}:RecurrentPPO",
         _NO_BINARY,
         _LSTM,
+        multi_discrete=False,  # SB3 counts their features in a NumPy integer, which torch's LSTM refuses
         zip_marks=(f"{_CONTRIB}.common.recurrent",),
     ),
     AlgoSpec(

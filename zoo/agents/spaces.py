@@ -27,11 +27,11 @@ def observation_kind(space: spaces.Space) -> str:
 
 def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
     """Wrap ``env`` where SB3 would mishandle it. With an extractor of the user's own, small images stay images."""
-    spec, env_id, own_extractor = config.spec, config.env, "features_extractor_class" in config.policy_kwargs
-    _check_actions(env.action_space, spec, env_id)
+    spec = config.spec
+    _check_actions(env.action_space, spec, config.env)
     if _plain(env.action_space) is not env.action_space:
         env = _PlainActions(env)
-    parts = [_part(path, space, env_id, own_extractor) for path, space in leaves(env.observation_space)]
+    parts = [_part(path, space, config) for path, space in leaves(env.observation_space)]
     if is_nested(env.observation_space) or any(part.plain is not part.given for part in parts):
         env = _PlainObservations(env, parts)
     if observation_kind(env.observation_space) not in spec.policies:
@@ -82,18 +82,22 @@ class _Part(NamedTuple):
         observation = follow(observation, self.path)
         if self.plain is self.given:
             return observation
+        if isinstance(self.plain, spaces.MultiBinary):
+            return np.asarray(spaces.flatten(self.given, np.asarray(observation)), np.int8)
         if is_image_space(self.given):
             return np.ravel(observation).astype(np.float32) / 255
         return np.reshape(observation - first_values(self.given), self.plain.shape or ())
 
 
-def _part(path: tuple[Any, ...], space: spaces.Space, env_id: str, own_extractor: bool) -> _Part:
+def _part(path: tuple[Any, ...], space: spaces.Space, config: RunConfig) -> _Part:
     if not isinstance(space, _LEAVES):
         raise InputError(
-            f"{env_id} has {type(space).__name__} observations, which no algorithm takes. "
+            f"{config.env} has {type(space).__name__} observations, which no algorithm takes. "
             "Turn them into numbers with an env_wrapper."
         )
-    if path and _is_small_image(space) and not own_extractor:
+    if isinstance(space, spaces.MultiDiscrete) and not config.spec.multi_discrete:
+        return _Part(path, space, spaces.MultiBinary(spaces.flatdim(space)))
+    if path and _is_small_image(space) and "features_extractor_class" not in config.policy_kwargs:
         return _Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))
     return _Part(path, space, _plain(space))
 
