@@ -27,6 +27,7 @@ test-oldest:
 	.venv-oldest/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not slow"
 
 benchmark: $(VENV)/.benchmark $(VENV)/.imitation
+	$(INSTALL) --no-deps dnc==1.1.0  # its plain DNC does not use flann, which it requires
 	$(BIN)/python benchmarks/es_step.py
 	$(BIN)/python benchmarks/cartpole.py
 	$(BIN)/python benchmarks/pendulum.py
@@ -34,6 +35,9 @@ benchmark: $(VENV)/.benchmark $(VENV)/.imitation
 	$(BIN)/python benchmarks/self_play.py
 	$(BIN)/python benchmarks/self_play_memory.py
 	$(BIN)/python benchmarks/mcts_strength.py
+	$(BIN)/python benchmarks/dnc_step.py
+	$(BIN)/python benchmarks/dnc_training.py
+	$(BIN)/python benchmarks/copy_task.py
 
 imitation: $(VENV)/.core $(VENV)/.imitation
 
