@@ -16,6 +16,8 @@ CartPole-v1: &cartpole
 Acrobot-v1:
   <<: *default
   n_timesteps: 102_400
+  learning_rate: lin_1e-3
+  normalize_advantage: false  # until the first success they are noise, which normalizing would magnify
 
 MountainCar-v0:
   <<: *default
@@ -41,8 +43,8 @@ CartPoleNoVel-v1:
   <<: *cartpole
   n_timesteps: 153_600
 
-# In the tasks below an answer is rewarded at once and changes nothing after it, so gamma is 0. What must be remembered
-# is learned from the gradient through time, and a sequence is therefore a whole episode.
+# Where an answer is rewarded at once and changes nothing after it, gamma is 0. What must be remembered is learned from
+# the gradient through time, so a sequence is as long as an episode, or longer.
 Recall-v0:
   n_timesteps: 204_800
   n_envs: 64
@@ -93,10 +95,12 @@ popgym-CountRecallEasy-v0:
   batch_size: 408
   learning_rate: lin_3e-3
   gamma: 0
-  ent_coef: 0.01
+  ent_coef: lin_0.1  # or the rare high counts are never tried
+  policy_kwargs:
+    core_kwargs: {forget_bias: 3}
 
 popgym-ConcentrationEasy-v0:
-  n_timesteps: 499_200
+  n_timesteps: 299_520
   n_envs: 32
   n_steps: 52
   sequence_length: 52

@@ -92,7 +92,7 @@ popgym-CountRecallEasy-v0:
 
 popgym-ConcentrationEasy-v0:
   <<: *memory
-  n_timesteps: 499_200
+  n_timesteps: 299_520
   n_envs: 32
   n_steps: 52
   batch_size: 416
