@@ -48,25 +48,28 @@ def first_values(space: spaces.Space) -> np.ndarray:
     return np.asarray(getattr(space, "start", 0))
 
 
-class _OffersMasks(type):
-    def __instancecheck__(cls, env: Any) -> bool:
+class Offering:
+    """An environment is an instance of this object if it, or one inside it, has the attribute ``name``."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __instancecheck__(self, env: Any) -> bool:
         try:
-            env.get_wrapper_attr("action_masks")
+            env.get_wrapper_attr(self.name)
         except AttributeError:
             return False
         return True
 
 
-class HasActionMasks(metaclass=_OffersMasks):
-    """Any environment is an instance of this if it, or one inside it, has ``action_masks``."""
-
-
-def has_action_masks(env: VecEnv) -> bool:
+def has_attribute(env: gym.Env | VecEnv, name: str) -> bool:
     """SB3 2.2 lacks ``has_attr``, and a worker process dies if it is asked for an attribute that is not there."""
+    offering: Any = Offering(name)
+    if not isinstance(env, VecEnv):
+        return isinstance(env, offering)
     if hasattr(VecEnv, "has_attr"):
-        return env.has_attr("action_masks")
-    wrapper_class: Any = HasActionMasks
-    return env.env_is_wrapped(wrapper_class, 0)[0] or "action_masks" in env.env_method("__dir__", indices=0)[0]
+        return env.has_attr(name)
+    return env.env_is_wrapped(offering, 0)[0] or name in env.env_method("__dir__", indices=0)[0]
 
 
 def mend_old_gymnasium() -> None:
@@ -76,12 +79,11 @@ def mend_old_gymnasium() -> None:
 
 
 __all__ = [
-    "HasActionMasks",
     "LinearSchedule",
     "constant_value",
     "discounts_of",
     "first_values",
-    "has_action_masks",
+    "has_attribute",
     "mend_old_gymnasium",
     "ordered_dict_space",
 ]

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from sb3_ext.common import checks
 from sb3_ext.common.algorithm import SeededAlgorithm
-from sb3_ext.common.compat import has_action_masks
+from sb3_ext.common.compat import has_attribute
 from sb3_ext.common.nests import FlatDictObservation, VecFlatDictObservation, is_nested
 from sb3_ext.common.schedules import value_at
 from sb3_ext.dnc.buffers import DictSequenceBuffer, SequenceBuffer, Sequences
@@ -136,7 +136,7 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
         policy, distribution = self.policy, self.policy.distribution
         policy.set_training_mode(False)
         rollout_buffer.reset()
-        has_masks = has_action_masks(env)
+        has_masks = has_attribute(env, "action_masks")
         callback.on_rollout_start()
         for n_steps in range(n_rollout_steps):  # noqa: B007 (callbacks read it)
             observations: Any = self._last_obs

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import FlattenObservation
 from stable_baselines3.common.preprocessing import is_image_space
 
-from sb3_ext.common.compat import HasActionMasks, first_values
+from sb3_ext.common.compat import first_values, has_attribute
 from sb3_ext.common.nests import flat_key, follow, is_nested, leaves
 from zoo.config.run_config import RunConfig
 from zoo.errors import InputError
@@ -36,7 +36,7 @@ def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
         env = _PlainObservations(env, parts)
     if observation_kind(env.observation_space) not in spec.policies:
         env = FlattenObservation(env)
-    if spec.action_masks and not isinstance(env, HasActionMasks):
+    if spec.action_masks and not has_attribute(env, "action_masks"):
         env = _EveryActionAllowed(env)
     return env
 
