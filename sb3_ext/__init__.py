@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from sb3_ext.advil import AdRIL, AdVIL
     from sb3_ext.alphazero import AlphaZero
     from sb3_ext.dnc import DncPPO
+    from sb3_ext.hierarchy import HgDAgger, MetaController
     from sb3_ext.qep import QEP
 
 __version__ = "0.1.0"
-__all__ = ["QEP", "AdRIL", "AdVIL", "AlphaZero", "DncPPO"]
+__all__ = ["QEP", "AdRIL", "AdVIL", "AlphaZero", "DncPPO", "HgDAgger", "MetaController"]
 
 # Algorithms load on first use, so that importing the package does not import torch.
 _MODULES = {
@@ -20,6 +21,8 @@ _MODULES = {
     "AdVIL": "sb3_ext.advil",
     "AlphaZero": "sb3_ext.alphazero",
     "DncPPO": "sb3_ext.dnc",
+    "HgDAgger": "sb3_ext.hierarchy",
+    "MetaController": "sb3_ext.hierarchy",
     "QEP": "sb3_ext.qep",
 }
 

@@ -32,7 +32,10 @@ class AlgoSpec:
     :param hyperparams: its YAML file; by default ``NAME.yml`` among the zoo's
     :param learns_from: ``"demonstrations"`` and ``"expert"`` are also the arguments by which its constructor takes
         them. One that asks an expert may take demonstrations too. One of ``"self-play"`` takes only a game's
-        environment, and has ``as_player(n_simulations, deterministic)``.
+        environment, and has ``as_player(n_simulations, deterministic)``. One of ``"subgoals"`` asks the environment's
+        own expert, and counts the labels by level in ``expert_labels``.
+    :param names_subgoals: whether, on a task with subgoals, its demonstrations hold subgoals in place of actions, and
+        its constructor takes ``controllers`` that pursue them
     :param offline: whether it learns without a step in the environment
     :param budget_unit: what ``n_timesteps`` counts
     :param action_masks: whether it asks the environment for ``action_masks``, and ``predict`` takes them
@@ -48,13 +51,14 @@ class AlgoSpec:
     action_spaces: tuple[str, ...]
     policies: Mapping[str, str] = field(default_factory=_POLICIES.copy)
     hyperparams: Path | None = None
-    learns_from: Literal["reward", "demonstrations", "expert", "self-play"] = "reward"
+    learns_from: Literal["reward", "demonstrations", "expert", "subgoals", "self-play"] = "reward"
     offline: bool = False
     budget_unit: str = "environment steps"
     action_masks: bool = False
     multi_discrete: bool = True
     draws_before_rollout: bool = False
     zip_marks: tuple[str, ...] = ()
+    names_subgoals: bool = False
 
     @property
     def imitates(self) -> bool:
@@ -108,6 +112,8 @@ _BUILT_IN = (
         action_masks=True,
     ),
     AlgoSpec("dnc_ppo", "sb3_ext.dnc:DncPPO", _ALL, action_masks=True),
+    AlgoSpec("meta_controller", "sb3_ext.hierarchy:MetaController", _DISCRETE, names_subgoals=True, **_OFFLINE),
+    AlgoSpec("hg_dagger", "sb3_ext.hierarchy:HgDAgger", _DISCRETE, learns_from="subgoals"),
     AlgoSpec("bc", f"{_BASELINES}:BC", _ALL, **_OFFLINE),
     AlgoSpec("dagger", f"{_BASELINES}:DAgger", _ALL, _NO_DICT, learns_from="expert"),
     AlgoSpec("gail", f"{_BASELINES}:GAIL", _NO_BINARY, _NO_DICT, **_ONLINE),

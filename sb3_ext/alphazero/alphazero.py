@@ -1,7 +1,6 @@
 """AlphaZero for any number of players."""
 
 import json
-import time
 import warnings
 from collections import deque
 from collections.abc import Iterable
@@ -26,6 +25,7 @@ from sb3_ext.alphazero.replay import PositionBuffer
 from sb3_ext.common import checks
 from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.files import write_text
+from sb3_ext.common.logs import dump_progress
 from sb3_ext.common.schedules import linear
 from sb3_ext.common.serialization import decode, encode
 from sb3_ext.envs.game_env import GameEnv, game_spaces
@@ -155,8 +155,7 @@ class AlphaZero(SeededAlgorithm):
         return SeededAlgorithm._wrap_env(GameEnv(env) if isinstance(env, Game) else env, verbose, monitor_wrapper)
 
     def _setup_model(self) -> None:
-        if self.search not in ("gumbel", "puct"):
-            raise ValueError(f"search is {self.search!r}, but it must be 'gumbel' or 'puct'.")
+        checks.one_of(self, search=("gumbel", "puct"))
         checks.at_least(self, 1, "n_simulations n_games buffer_size batch_size gradient_steps max_considered")
         checks.at_least(self, 0, "opening_moves vf_coef illegal_coef c_scale playing_c_scale c_visit c_puct")
         checks.shares(self, "gamma value_lambda exploration_eps noise_fraction")
@@ -304,15 +303,10 @@ class AlphaZero(SeededAlgorithm):
             self.logger.record(f"train/{name}", mean)
 
     def dump_logs(self) -> None:
-        seconds = max((time.time_ns() - self.start_time) / 1e9, 1e-9)
         if self.ep_info_buffer:
-            for name, key in (("ep_rew_mean", "r"), ("ep_len_mean", "l"), ("draw_rate", "draw")):
-                self.logger.record(f"rollout/{name}", np.mean([game[key] for game in self.ep_info_buffer]))
+            self.logger.record("rollout/draw_rate", np.mean([game["draw"] for game in self.ep_info_buffer]))
         self.logger.record("time/episodes", self._episode_num, exclude="tensorboard")
-        self.logger.record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
-        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        self.logger.dump(self.num_timesteps)
+        dump_progress(self)
 
     def predict(
         self,

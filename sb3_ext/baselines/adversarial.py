@@ -16,8 +16,9 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.baselines.cloning import ACTOR_CRITICS
-from sb3_ext.baselines.glue import Batches, Counted, Relay, log_round, refuse_dictionaries, refuse_offset_actions
+from sb3_ext.baselines.glue import Batches, Counted, Relay, refuse_dictionaries, refuse_offset_actions
 from sb3_ext.common import checks
+from sb3_ext.common.logs import dump_progress
 from sb3_ext.common.offline import stand_in_env
 from sb3_ext.common.schedules import value_at
 from sb3_ext.demos.learner import DemonstrationLearner
@@ -156,7 +157,7 @@ class AdversarialImitation(DemonstrationLearner):
                 callback.on_rollout_end()
                 self._warn_of_lengths({*np.unique(demos.lengths), *(info["l"] for info in self.ep_info_buffer or ())})
                 if log_interval and self._n_updates % log_interval == 0:
-                    log_round(self)
+                    dump_progress(self)
         callback.on_training_end()
         return self
 

@@ -17,8 +17,9 @@ from stable_baselines3.common.utils import check_for_correct_spaces
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.baselines.cloning import Cloner
-from sb3_ext.baselines.glue import Batches, Counted, Relay, log_round, refuse_dictionaries
+from sb3_ext.baselines.glue import Batches, Counted, Relay, refuse_dictionaries
 from sb3_ext.common import checks
+from sb3_ext.common.logs import dump_progress
 from sb3_ext.demos.reading import Source
 
 Expert = BaseAlgorithm | BasePolicy | Callable[[Any, Any, np.ndarray], tuple[np.ndarray, Any]]
@@ -120,7 +121,7 @@ class DAgger(Cloner):
             if env.going:
                 self._train()
                 if log_interval and self.n_rounds % log_interval == 0:
-                    log_round(self)
+                    dump_progress(self)
         callback.on_training_end()
         return self
 

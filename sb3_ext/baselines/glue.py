@@ -9,7 +9,6 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.utils import safe_mean
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
@@ -75,13 +74,6 @@ class Counted(VecEnvWrapper):
         )
         self.going = self.callback.on_step() and self.going
         return observations, rewards, dones, infos
-
-
-def log_round(model: BaseAlgorithm) -> None:
-    if model.ep_info_buffer:
-        model.logger.record("rollout/ep_rew_mean", safe_mean([episode["r"] for episode in model.ep_info_buffer]))
-        model.logger.record("rollout/ep_len_mean", safe_mean([episode["l"] for episode in model.ep_info_buffer]))
-    model.logger.dump(model.num_timesteps)
 
 
 def refuse_offset_actions(model: Any) -> None:

@@ -32,6 +32,13 @@ class SeededAlgorithm(PickleFreeAlgorithm):
             self._torch_generator.manual_seed(int(self._rng.integers(2**63)))
             self._generators_seed = self.seed
 
+    def _refuse_normalized_env(self) -> None:
+        if self._vec_normalize_env is not None and self._vec_normalize_env.norm_obs:
+            raise ValueError(
+                f"{self.algorithm_name} standardizes observations itself, and its policy keeps the statistics. "
+                "Leave out VecNormalize (the setting `normalize`)."
+            )
+
     def _make_policy(self, **defaults: Any) -> Any:
         policy_class: Any = self.policy_class
         arguments = defaults | self.policy_kwargs

@@ -23,3 +23,9 @@ def above_zero_or_none(owner: object, name: str) -> None:
     value = getattr(owner, name)
     if value is not None and not value > 0:
         raise ValueError(f"{name} is {value}, but it must be above 0, or None.")
+
+
+def one_of(owner: object, **choices: tuple[str, ...]) -> None:
+    for name, allowed in choices.items():
+        if getattr(owner, name) not in allowed:
+            raise ValueError(f"{name} is {getattr(owner, name)!r}, but it must be {' or '.join(map(repr, allowed))}.")

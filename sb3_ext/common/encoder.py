@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.policies import BaseModel, BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
@@ -49,7 +49,7 @@ class Encoder(nn.Module):
     :param standardize: scale the features, if they are real numbers from an extractor without parameters
     """
 
-    def __init__(self, policy: BasePolicy, standardize: bool) -> None:
+    def __init__(self, policy: BaseModel, standardize: bool) -> None:
         super().__init__()
         self.space, self.normalize_images = policy.observation_space, policy.normalize_images
         self.extractor = policy.make_features_extractor()
@@ -63,6 +63,12 @@ class Encoder(nn.Module):
         if self._has_offsets:
             obs = from_zero(obs, self.space)
         return self.extractor(preprocess(obs, self.space, self.normalize_images))
+
+    @th.no_grad()
+    def observe(self, obs: PyTorchObs) -> None:
+        """Add a batch to the statistics, if there are any."""
+        if self.standardizer is not None:
+            self.standardizer.update(self.unscaled(obs))
 
     def forward(self, obs: PyTorchObs) -> Tensor:
         """[B, size]."""

@@ -17,6 +17,7 @@ from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecTransposeImage
 
 from sb3_ext.common.algorithm import SeededAlgorithm
+from sb3_ext.common.logs import dump_progress
 
 
 class OfflineAlgorithm(SeededAlgorithm):
@@ -132,10 +133,7 @@ class OfflineAlgorithm(SeededAlgorithm):
 
     def dump_logs(self) -> None:
         self._record_metrics()
-        seconds = max((time.time_ns() - self.start_time) / 1e9, 1e-9)
-        self.logger.record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        self.logger.dump(self.num_timesteps)
+        dump_progress(self)
 
 
 def stand_in_env(model: BaseAlgorithm) -> VecEnv:

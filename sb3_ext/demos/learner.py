@@ -29,7 +29,12 @@ class DemonstrationLearner(SeededAlgorithm):
         except AttributeError:  # a vectorized environment of the user's own
             spec = None
         loaded = load_demonstrations(demonstrations)
-        self.demonstrations = fit_demonstrations(loaded, self.observation_space, self.action_space, spec or None)
+        self.demonstrations = fit_demonstrations(loaded, self.observation_space, self.label_space, spec or None)
+
+    @property
+    def label_space(self) -> spaces.Space:
+        """What the demonstrations' actions are."""
+        return self.action_space
 
     def _setup_demonstrations(self, *action_spaces: type[spaces.Space]) -> None:
         """Call first in ``_setup_model``, with the kinds of action that the algorithm takes."""
@@ -58,19 +63,12 @@ class DemonstrationLearner(SeededAlgorithm):
             )
         return self.demonstrations
 
-    def _refuse_normalized_env(self) -> None:
-        if self._vec_normalize_env is not None and self._vec_normalize_env.norm_obs:
-            raise ValueError(
-                f"{self.algorithm_name} standardizes observations itself, and its policy keeps the statistics. "
-                "Leave out VecNormalize (the setting `normalize`)."
-            )
-
     def _as_tensors(self, observations: trees.Tree, rows: Any) -> Any:
         return obs_as_tensor(trees.map_leaves(lambda array: np.array(array[rows]), observations), self.device)
 
-    def _in_chunks(self, observations: trees.Tree, count: int) -> Iterator[tuple[slice, Any]]:
-        for first in range(0, count, _CHUNK):
-            rows = slice(first, first + _CHUNK)
+    def _in_chunks(self, observations: trees.Tree, count: int, size: int = _CHUNK) -> Iterator[tuple[slice, Any]]:
+        for first in range(0, count, size):
+            rows = slice(first, first + size)
             yield rows, self._as_tensors(observations, rows)
 
     def _excluded_save_params(self) -> list[str]:

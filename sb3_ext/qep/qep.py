@@ -212,8 +212,7 @@ class QEP(SeededAlgorithm, OffPolicyAlgorithm):
     def _check_arguments(self) -> None:
         if not isinstance(self.action_space, spaces.Discrete):
             raise ValueError(f"QEP takes Discrete actions, not {self.action_space}. SAC and TD3 take continuous ones.")
-        if self.fitness not in ("expected", "sampled"):
-            raise ValueError(f"fitness is {self.fitness!r}, but it must be 'expected' or 'sampled'.")
+        checks.one_of(self, fitness=("expected", "sampled"))
         checks.at_least(self, 1, "buffer_size batch_size n_steps target_update_interval es_interval")
         checks.shares(self, "gamma tau uniformity_weight")
         checks.shares(self, "exploration_fraction exploration_initial_eps exploration_final_eps")

@@ -26,7 +26,12 @@ from zoo.config.env_ids import import_packages, is_atari
 from zoo.config.run_config import RunConfig
 from zoo.errors import InputError, blame_input
 
-_EXTRAS = {"box2d": "box2d", "mujoco": "mujoco", "ale_py": "atari"}  # by a word of the entry point
+_EXTRAS = {
+    "box2d": "box2d",
+    "mujoco": "mujoco",
+    "ale_py": "atari",
+    "montezuma": "atari",
+}  # by a word of the entry point
 
 
 class _QuietMonitor(Monitor):

@@ -49,22 +49,27 @@ class _View:
         return self.env.reset() if all(starts) else self.env.step(self._actions)[0]
 
 
-def as_seen(demos: Demonstrations, config: RunConfig, task: gym.Env) -> Demonstrations:
-    """Demonstrations that fit ``task``, as the configuration's model would see them before normalization."""
+def as_seen(demos: Demonstrations, config: RunConfig, task: gym.Env, of_actions: bool = True) -> Demonstrations:
+    """Demonstrations that fit ``task``, as the configuration's model would see them before normalization.
+
+    :param of_actions: false if their actions are subgoals, which stay as they are
+    """
     puppet = _Puppet(task)
     stacked = (config.settings.get("frame_stack") or 1) > 1
     if adapt(puppet, config) is puppet and not stacked and not config.vec_env_wrappers:
         return demos
     view = _View(replace(config, normalize=None), task, 1)
+    labels: Any = view.env.action_space if of_actions else demos.action_space
+    first = first_values(task.action_space) if of_actions else 0
 
     def convert(episode: Episode) -> Episode:
         steps = range(len(episode.actions) + (demos.final_observations is not None))
         seen = [view.see([trees.rows(episode.observations, step)], [step == 0]) for step in steps]
-        actions = (episode.actions - first_values(task.action_space)).reshape(-1, *(view.env.action_space.shape or ()))
+        actions = (episode.actions - first).reshape(-1, *(labels.shape or ()))
         return episode._replace(observations=trees.concatenate(seen), actions=actions)
 
     kept = {name: getattr(demos, name) for name in ("tells_timeouts", "env_id", "source", "names")}
-    spaces = {"observation_space": view.env.observation_space, "action_space": view.env.action_space}
+    spaces = {"observation_space": view.env.observation_space, "action_space": labels}
     return Demonstrations.from_episodes(map(convert, demos.episodes()), **kept, **spaces)
 
 

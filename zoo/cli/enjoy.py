@@ -5,7 +5,8 @@ import os
 import sys
 from contextlib import ExitStack, closing
 from itertools import count
-from typing import TYPE_CHECKING
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 from zoo.cli.agent_choice import add_agent_arguments, open_agent
 from zoo.cli.opponents import add_match_arguments, seat_opponent
@@ -92,19 +93,25 @@ def _show_episodes(
                     break
                 steps += 1
                 if video:
-                    video.add(scorer.stage.live[0].render())
+                    video.add(scorer.stage.live[0].render(), _caption(agent, state))
                 if picture and episode == 0:
                     picture.add(state)
             if picture and episode == 0:
-                ending = f"return {scores.mean:.2f}" if scores.returns else "unfinished"
+                ending = f"{scorer.metric} {scores.mean:.2f}" if scores.returns else "unfinished"
                 picture.save(f"{agent.config.env}, seed {args.seed}: {ending}")
             if not scores.returns:
                 break
             returns += scores.returns
             if args.verbose:
                 capped = ", stopped at the cap" * scores.capped
-                print(f"episode {episode + 1}: return {scores.mean:.2f} in {scores.lengths[0]} steps{capped}")
-    print(f"mean return {sum(returns) / len(returns):.2f}" if returns else f"No episode ended in {steps} steps.")
+                print(f"episode {episode + 1}: {scorer.metric} {scores.mean:.2f} in {scores.lengths[0]} steps{capped}")
+    print(f"mean {scorer.metric} {fmean(returns):.2f}" if returns else f"No episode ended in {steps} steps.")
+
+
+def _caption(agent: "Agent", state: Any) -> str | None:
+    """What a hierarchical agent is after."""
+    names = getattr(agent.model, "subgoal_names", None)
+    return f"subgoal: {names[state.subgoal[0]]}" if names else None
 
 
 def _has_screen() -> bool:

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-params", "--hyperparams", nargs="+", action="extend", metavar="KEY:VALUE", help="override settings")
     add("-i", "--trained-agent", metavar="RUN_OR_ZIP", help="start from this agent, which may be an imitator")
     add("--demos", metavar="FILE", help="demonstrations to imitate: a file, a folder, or a Minari id")
-    add("--expert", metavar="RUN_OR_ZIP", help="an agent to imitate, or the name of an algorithm that trains one")
+    add("--expert", metavar="RUN_OR_ZIP", help="an agent to imitate, an algorithm that trains one, or `scripted`")
     add("--n-demos", type=whole(1), metavar="K", help="episodes to take of --demos, or to record of the expert")
     add("--vec-env", choices=["dummy", "subproc"], help="environments in this process (default), or one in each")
     add(

@@ -31,12 +31,14 @@ _NAMES = {
         disc_learning_rate dirichlet_alpha prior_temperature""",
     Limit(0): """learning_starts ent_coef vf_coef noise_std cg_damping target_policy_noise target_noise_clip
         top_quantiles_to_drop_per_net n_critic_updates bc_coef orthogonal_coef penalty_coef penalty_target ent_weight
-        l2_weight eval_opening_moves opening_moves illegal_coef c_scale playing_c_scale c_visit c_puct n_blocks""",
+        l2_weight eval_opening_moves opening_moves illegal_coef c_scale playing_c_scale c_visit c_puct n_blocks
+        warm_episodes exploration_steps""",
     Limit(1): """n_timesteps n_envs frame_stack eval_max_steps batch_size buffer_size n_steps n_epochs train_freq
         target_update_interval policy_delay stats_window_size es_interval n_delta n_top n_eval_episodes cg_max_steps
         line_search_max_iter sub_sampling_factor net_arch n_critics n_quantiles lstm_hidden_size n_lstm_layers
         n_demos round_steps rampdown_rounds demo_batch_size n_disc_updates_per_round reward_net_arch
-        n_simulations n_games max_considered n_channels line_length n_features sequence_length embedding_size""",
+        n_simulations n_games max_considered n_channels line_length n_features sequence_length embedding_size
+        max_labels history_size meta_gradient_steps max_subgoal_steps""",
     Limit(0, MAX_SIMULATIONS): "eval_simulations",
     Limit(2): "population_size",
     Limit(-1): "gradient_steps sde_sample_freq",

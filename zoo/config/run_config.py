@@ -30,6 +30,7 @@ _SETTINGS: dict[str, Any] = {
     "demos": str | None,
     "expert": str | None,
     "n_demos": int | None,
+    "controllers": str | None,
     "n_timesteps": int,
     "n_envs": int,
     "policy": str,
@@ -51,10 +52,12 @@ _STRUCTURED = (
     "policy_kwargs",
 )
 TEACHING = ("demos", "expert", "n_demos")
+SCRIPTED = "scripted"
+"""As ``expert``, the one that comes with a task's subgoals."""
 MATCH_SETTINGS = ("eval_opponent", "eval_simulations", "eval_opening_moves")
 TRAINING_TABLE = ("opponent", "seat")
 """Arguments of a game's environment that matter only to an agent that steps it."""
-SUPPLIED = ("demonstrations", "expert", "observation_space", "action_space")
+SUPPLIED = ("demonstrations", "expert", "controllers", "observation_space", "action_space")
 """Arguments of an algorithm that the zoo gives it, and no configuration does."""
 _FLAGS = {"verbose": "--verbose", "device": "--device", "tensorboard_log": "--tensorboard-log"}
 _ACTOR_CRITIC_MODULES = ("stable_baselines3.common.", "sb3_contrib.common.")
@@ -193,6 +196,8 @@ def _check_teaching(values: dict[str, Any], origins: dict[str, str], spec: AlgoS
             f"{origins[given[0]]}: {spec.name} learns from {spec.learns_from}, so it takes no {given[0]}. "
             f"These do: {able}."
         )
+    if values.get("controllers") and not spec.names_subgoals:
+        raise InputError(f"{origins['controllers']}: {spec.name} takes no controllers.")
     if {"demos", "expert"} <= {*given} and spec.learns_from != "expert":
         raise InputError(f"{origins['expert']}: {spec.name} takes demos or an expert to record them, not both.")
 

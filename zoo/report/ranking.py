@@ -28,6 +28,8 @@ _ALWAYS_SHOWN = (
     "demos",
     "expert",
     "n_demos",
+    "controllers",
+    "max_labels",
     "simulations",
     "opponent",
 )

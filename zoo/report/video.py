@@ -48,13 +48,15 @@ class Video:
             with atomic_write(self.path) as file, self._draft.open("rb") as draft:
                 shutil.copyfileobj(draft, file)
 
-    def add(self, frame: Any) -> None:
+    def add(self, frame: Any, caption: str | None = None) -> None:
         """frame: [height, width, 3] of bytes."""
         from PIL import Image
 
         if getattr(frame, "ndim", 0) != 3:
             raise InputError("The environment draws no frames in the render mode rgb_array, so it cannot be recorded.")
         image = Image.fromarray(frame).convert("RGB")
+        if caption is not None:
+            image = _captioned(image, caption)
         if self._is_gif and self._count % self._stride == 0:
             self._images.append(image.quantize(method=Image.Quantize.FASTOCTREE))
         elif not self._is_gif:
@@ -65,3 +67,13 @@ class Video:
                 self._encoder.send(None)
             self._encoder.send(image.tobytes())
         self._count += 1
+
+
+def _captioned(image: Any, caption: str) -> Any:
+    """With a bar below it."""
+    from PIL import ImageDraw, ImageOps
+
+    size = max(image.width // 18, 9)
+    framed = ImageOps.expand(image, (0, 0, 0, 2 * size), "white")
+    ImageDraw.Draw(framed).text((image.width / 2, image.height + size), caption, "black", anchor="mm", font_size=size)
+    return framed

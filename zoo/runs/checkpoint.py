@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_ext.common.buffers import cut_open_episodes
 from sb3_ext.common.serialization import decode, encode
 from sb3_ext.demos import Demonstrations
+from sb3_ext.envs.subgoals import ScriptedExpert
 from zoo.agents.agent_file import Agent, open_zip, read_record
 from zoo.agents.envs import vec_wrappers
 from zoo.agents.views import Teacher
@@ -31,7 +32,8 @@ _HEADER, _LEARNER = "zoo/checkpoint.json", "zoo/learner"
 
 # Networks and optimizers are in the model's own entries, a rollout buffer is empty between rollouts, and the run keeps
 # what it is taught from in files of their own.
-_LEAVE = (th.nn.Module, th.optim.Optimizer, RolloutBuffer, VecEnv, Logger, th.device, Demonstrations, Teacher)
+_LEAVE = (th.nn.Module, th.optim.Optimizer, RolloutBuffer, VecEnv, Logger, th.device, Demonstrations)
+_LEAVE += (Teacher, ScriptedExpert)  # type: ignore[assignment]
 _SKIP: dict[type, tuple[str, ...]] = {
     BaseAlgorithm: ("verbose", "tensorboard_log", "start_time", "_num_timesteps_at_start", "policy_kwargs"),
     BaseCallback: ("locals", "globals"),

@@ -23,9 +23,9 @@ Trainer = Callable[[RunConfig, Path], Path]
 """Makes sure that a folder of logs holds a finished run of a configuration, and returns its model's file."""
 
 
-def find_expert(config: RunConfig, train: Trainer) -> Path:
-    """The file of the configuration's ``expert``, which is a path or an algorithm's name."""
-    name, origin = str(config.settings["expert"]), config.settings.origins["expert"]
+def find_expert(config: RunConfig, train: Trainer, key: str = "expert") -> Path:
+    """The file of the agent in the setting ``key``, which is a path or an algorithm's name."""
+    name, origin = str(config.settings[key]), config.settings.origins[key]
     if name.lower().replace("-", "_") not in algorithm_names():
         if name.lower().endswith((".npz", ".csv", ".h5", ".hdf5")):
             raise InputError(f"{origin}: {name} is no agent. If it holds demonstrations, pass it as --demos.")

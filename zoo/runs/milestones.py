@@ -9,6 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from sb3_ext.common.files import atomic_write
 from zoo.config.options import SELECTION_SEED
 from zoo.runs.run import Run
+from zoo.scoring.provenance import given_to
 
 _DEFAULT_EVALUATIONS = 10
 _DEFAULT_LEAST_GAP = 4000  # any closer, and evaluation may play more steps than training does
@@ -59,7 +60,8 @@ class Milestones(BaseCallback):
         ledger.evaluated_at = steps
         ledger.returns.append(scores.returns)
         ledger.lengths.append(scores.lengths)
-        run.history.curve.append({"steps": steps, "seconds": run.history.train_seconds, "mean": scores.mean})
+        point = {"steps": steps, "seconds": run.history.train_seconds, "mean": scores.mean}
+        run.history.curve.append(point | {"expert_labels": given_to(agent).expert_labels})
         with atomic_write(run.folder.path / "evaluations.npz") as file:
             timesteps = [point["steps"] for point in run.history.curve]
             np.savez(file, timesteps=timesteps, results=ledger.returns, ep_lengths=ledger.lengths)
@@ -67,7 +69,7 @@ class Milestones(BaseCallback):
             ledger.best = scores.mean
             if not run.config.spec.offline:  # a model that was chosen by its return has not learned offline
                 agent.save(run.folder.best_model)
-        self.logger.record("eval/mean_reward", scores.mean)
+        self.logger.record("eval/success_rate" if scores.metric == "success" else "eval/mean_reward", scores.mean)
         self.logger.record("eval/mean_ep_length", float(np.mean(scores.lengths)))
         self.logger.dump(steps)
         capped = (

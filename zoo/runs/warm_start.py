@@ -35,7 +35,7 @@ def warm_start(run: Run) -> None:
     if agent.config.spec == config.spec:
         _take_over(agent, trained_on, config, model)
         return
-    if not config.spec.steps_env or config.spec.learns_from == "expert" or not can_be_taught(model):
+    if not config.spec.steps_env or config.spec.learns_from in ("expert", "subgoals") or not can_be_taught(model):
         raise InputError(
             f"{config.spec.name} cannot start from an agent of {agent.config.spec.name}. "
             f"Pass --algo {agent.config.spec.name}, or fine-tune with an algorithm like ppo or sac."

@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from zoo.agents.randomness import own_stream
 from zoo.config.options import EVAL_WIDTH
 from zoo.config.run_config import RunConfig
 from zoo.errors import RunError
-from zoo.scoring.result import MatchRecord
+from zoo.scoring.result import MatchRecord, Metric
 from zoo.scoring.stage import Stage
 
 
@@ -31,6 +31,8 @@ class Scores:
     lengths: list[int] = field(default_factory=list)
     capped: int = 0
     match: MatchRecord | None = None
+    metric: Metric = "return"
+    """what ``returns`` holds"""
 
     @property
     def mean(self) -> float:
@@ -40,13 +42,15 @@ class Scores:
 class Scorer:
     """Plays episodes in environments made as for training, and sums the environment's own rewards.
 
+    An environment whose metadata has ``"metric": "success"`` is scored by the last ``info["is_success"]`` instead.
+
     :param n_envs: episodes played at once, which changes the speed but not the scores
     :param taps: as ``make_env`` takes them
     """
 
-    metric: ClassVar[str] = "return"
-    final_episodes: ClassVar[int] = 100
-    interim_episodes: ClassVar[int] = 5
+    metric: Metric = "return"
+    final_episodes = 100
+    interim_episodes = 5
 
     def __init__(
         self, config: RunConfig, n_envs: int = EVAL_WIDTH, render_mode: str | None = None, **taps: Tap
@@ -56,6 +60,8 @@ class Scorer:
         make = partial(make_env, config, render_mode, **taps)
         self.stage = Stage(make, EVAL_WIDTH, config.settings.get("eval_max_steps"))
         self.env = wrap_vec_env(self.stage, config)
+        if self.stage.task.metadata.get("metric") == "success":  # a yes or a no says less than a return
+            self.metric, self.final_episodes, self.interim_episodes = "success", 500, 100
 
     def score(self, agent: Agent, episodes: int, seed: int, deterministic: bool = True) -> Scores:
         scores = Scores(seed, deterministic, self.stage.cap)
@@ -96,7 +102,8 @@ class Scorer:
             model.action_space = action_space
         if not np.isfinite(stage.returns[rows]).all():  # a wrapper hid it from the check at each step
             raise RunError(f"{self.config.env} gave a NaN or infinite reward in an evaluation episode.")
-        scores.returns += stage.returns[rows].tolist()
+        scores.metric = self.metric
+        scores.returns += (stage.successes if self.metric == "success" else stage.returns)[rows].tolist()
         scores.lengths += stage.lengths[rows].tolist()
         scores.capped += int(stage.capped[rows].sum())
 

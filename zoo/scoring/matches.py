@@ -54,6 +54,7 @@ class MatchScorer(Scorer):
         yield from match.turns()
         self.last_match = result = match.play()
         scores.returns, scores.lengths = result.scores, [len(game.end.moves) for game in result.games]
+        scores.metric = self.metric
         scores.cap, scores.capped = self.game.max_moves, sum(game.end.stopped for game in result.games)
         forfeits = [game.end.player == game.seat for game in result.games if game.end.is_forfeit]
         scores.match = MatchRecord(

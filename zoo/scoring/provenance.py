@@ -29,7 +29,7 @@ def make_result(agent: Agent, scores: Scores) -> Result:
         steps=steps,
         budget_unit=config.spec.budget_unit,
         train_seconds=agent.history.train_seconds,
-        metric="match_score" if scores.match else "return",
+        metric=scores.metric,
         mean=scores.mean,
         scores=scores.returns,
         evaluation=Evaluation(
@@ -41,7 +41,7 @@ def make_result(agent: Agent, scores: Scores) -> Result:
         ),
         match=scores.match,
         curve=[CurvePoint(**point) for point in agent.history.curve],
-        given=_given(agent, steps),
+        given=given_to(agent),
         restarts=agent.history.restarts,
         config=_resolved(config),
         versions={"python": platform.python_version(), "sb3-ext": sb3_ext.__version__}
@@ -51,11 +51,15 @@ def make_result(agent: Agent, scores: Scores) -> Result:
     )
 
 
-def _given(agent: Agent, steps: int) -> Given:
-    spec = agent.config.spec
+def given_to(agent: Agent) -> Given:
+    """So far."""
+    spec, steps = agent.config.spec, int(agent.model.num_timesteps)
     given = Given(**agent.history.given, trained_agent=bool(agent.config.settings.get("trained_agent")))
     given.environment_steps += steps if spec.steps_env else 0
     given.expert_labels += steps if spec.learns_from == "expert" else 0
+    if spec.learns_from == "subgoals":
+        given.labels_by_level = dict(agent.model.expert_labels)  # type: ignore[attr-defined]
+        given.expert_labels = sum(given.labels_by_level.values())
     return given
 
 

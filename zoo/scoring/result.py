@@ -13,11 +13,14 @@ from zoo.errors import InputError, describe, refuse_newer
 RESULT_FORMAT = 1
 RESULT_FILE = "result.json"
 
+Metric = Literal["return", "success", "match_score"]
+
 
 class CurvePoint(BaseModel):
     steps: int
     seconds: float
     mean: FiniteFloat
+    expert_labels: int = 0
 
 
 class Evaluation(BaseModel):
@@ -69,13 +72,14 @@ class MatchRecord(BaseModel):
 
 
 class Given(BaseModel):
-    """What the learner had to learn from. A label is an action that an expert showed, or was asked for."""
+    """What the learner had to learn from. A label is an action or a subgoal that an expert showed or gave."""
 
     environment_steps: int = 0
     demonstrations: int = 0
     demonstrations_return: FiniteFloat | None = None
     demonstrations_fingerprint: str | None = None
     expert_labels: int = 0
+    labels_by_level: dict[str, int] = {}
     trained_agent: bool = False
 
 
@@ -92,7 +96,7 @@ class Result(BaseModel):
     steps: int
     budget_unit: str = "environment steps"
     train_seconds: FiniteFloat | None
-    metric: Literal["return", "success", "match_score"]
+    metric: Metric
     mean: FiniteFloat
     scores: list[FiniteFloat] = Field(min_length=1)
     evaluation: Evaluation | None = None
@@ -123,10 +127,13 @@ class Result(BaseModel):
         if match:
             text += f"match score {self.mean:.3f} over {count} game{'s' * (count > 1)} against {match.opponent}"
             text += f", searching {match.simulations} simulations a move" * bool(match.simulations)
+        elif self.metric == "success":
+            text += f"success in {self.mean:.1%} of {count} episode{'s' * (count > 1)}"
         else:
             spread = f" ± {stdev(self.scores):.2f}" if count > 1 else ""
             text += f"mean {self.metric} {self.mean:.2f}{spread} over {count} episode{'s' * (count > 1)}"
         text += f", after {self.steps:,} {self.budget_unit}"
+        text += f" and {self.given.expert_labels:,} expert labels" * bool(self.given.labels_by_level)
         text += "." if self.train_seconds is None else f" in {self.train_seconds:.1f} s."
         if self.evaluation and self.evaluation.capped:
             unit, setting = ("moves", "argument max_moves") if match else ("steps", "setting eval_max_steps")

@@ -32,6 +32,7 @@ class Stage(VecEnv):
         self.returns = np.zeros(width)
         self.lengths = np.zeros(width, dtype=int)
         self.capped = np.zeros(width, dtype=bool)
+        self.successes = np.zeros(width)
         first = self._pool[0]
         self.task = first.task
         self.cap = cap or (None if first.has_time_limit else DEFAULT_CAP)
@@ -62,6 +63,7 @@ class Stage(VecEnv):
             over = (terminated or truncated) and not env.lost_life
             if over or self.lengths[row] == self.cap:
                 self.returns[row], self.capped[row] = env.raw_return, not over
+                self.successes[row] = bool(infos[row].get("is_success"))
                 del self.live[row]
             elif terminated or truncated:
                 dones[row], infos[row]["terminal_observation"] = True, self._observations[row]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch as th
-from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.buffers import BaseBuffer
 
 from sb3_ext.common.names import name_of
 from sb3_ext.common.serialization import encode
@@ -52,7 +52,7 @@ class _Recorder:
         self.views: dict[int, list[np.ndarray]] = defaultdict(list)
 
     def record(self, value: Any, filled: tuple[int, int] | None = None) -> Any:
-        """``filled`` is a replay buffer's rows in use and its capacity, if ``value`` belongs to one."""
+        """``filled`` is a buffer's rows in use and its capacity, if ``value`` belongs to one."""
         if type(value) in _PLAIN:
             return value
         if id(value) in self.seen:
@@ -121,7 +121,7 @@ class _Recorder:
         if not is_pure_python(cls):
             raise TypeError(cls)
         skipped = {name for base, names in self.skip.items() if isinstance(value, base) for name in names}
-        filled = (value.pos + 1, value.buffer_size) if isinstance(value, ReplayBuffer) and not value.full else None
+        filled = (value.pos + 1, value.buffer_size) if isinstance(value, BaseBuffer) and not value.full else None
         state = {name: self.record(item, filled) for name, item in attributes_of(value).items() if name not in skipped}
         return ["object", name_of(cls), state]
 

@@ -1,0 +1,115 @@
+"""Features extractors for hierarchical tasks. Any SB3 policy takes them, so a flat learner can have the same."""
+
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sb3_ext.envs.maze import MOVES, PITCH
+
+
+class DropoutCNN(BaseFeaturesExtractor):
+    """The network of Le et al.: SB3's ``NatureCNN`` with dropout after every layer.
+
+    :param channels: of the three convolutions
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        features_dim: int = 512,
+        dropout: float = 0.5,
+        channels: tuple[int, int, int] = (32, 64, 64),
+    ) -> None:
+        super().__init__(observation_space, features_dim)
+        if not is_image_space(observation_space) or min(observation_space.shape[1:]) < 36:
+            raise ValueError(f"DropoutCNN takes uint8 images of at least 36×36, not {observation_space}.")
+        layers: list[nn.Module] = []
+        widths = (observation_space.shape[0], *channels)
+        for before, after, size, stride in zip(widths, channels, (8, 4, 3), (4, 2, 1), strict=False):
+            layers += [nn.Conv2d(before, after, size, stride), nn.ReLU(inplace=True), nn.Dropout(dropout)]
+        self.cnn = nn.Sequential(*layers, nn.Flatten())
+        with th.no_grad():
+            size = self.cnn(th.zeros(1, *observation_space.shape)).shape[1]
+        self.linear = nn.Sequential(nn.Linear(size, features_dim), nn.ReLU(), nn.Dropout(dropout))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.linear(self.cnn(observations))
+
+
+def _check_planes(space: spaces.Space, name: str) -> tuple[int, ...]:
+    if len(shape := space.shape or ()) != 3 or shape[0] < 2:
+        raise ValueError(f"{name} takes planes, [C, H, W], of which the last marks the agent; not {space}.")
+    return shape
+
+
+class LocalView(BaseFeaturesExtractor):
+    """The cells around the agent, flattened. The last plane of an observation marks the agent, and is left out."""
+
+    offsets: Tensor
+
+    def __init__(self, observation_space: spaces.Space, radius: int = 3) -> None:
+        planes, _, width = _check_planes(observation_space, type(self).__name__)
+        side = th.arange(2 * radius + 1)
+        super().__init__(observation_space, (planes - 1) * len(side) ** 2)
+        self.radius, self.width = radius, width
+        self.register_buffer("offsets", (side[:, None] * (width + 2 * radius) + side).flatten(), persistent=False)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        cell = observations[:, -1].flatten(1).argmax(dim=1)
+        corner = cell + cell // self.width * 2 * self.radius  # of the window, in the padded planes
+        planes = F.pad(observations[:, :-1], (self.radius,) * 4).flatten(2)
+        return planes.gather(2, (corner[:, None, None] + self.offsets).expand(-1, planes.shape[1], -1)).flatten(1)
+
+
+class RoomPlanner(BaseFeaturesExtractor):
+    """A network shaped like value iteration over a grid of rooms, read out in the agent's room (Tamar et al., 2016).
+
+    A room's cells give it a cost of stopping there, and a wall's cells a cost of passing it. The weights start at
+    random: what a door or a goal looks like is learned. The features say how good the four ways out and stopping are.
+
+    :param n_plans: plans made side by side with weights of their own, as one alone may start out the wrong way round
+    :param radius: if not 0, the features end with a ``LocalView``
+    :param pitch: the cells from one wall to the next
+    """
+
+    cells: Tensor
+    beside: Tensor
+    _GAIN = 3.0  # a wall must cost more than a long way round, which small weights would be slow to reach
+
+    def __init__(self, observation_space: spaces.Space, n_plans: int = 8, radius: int = 0, pitch: int = PITCH) -> None:
+        planes, height, width = _check_planes(observation_space, type(self).__name__)
+        view = LocalView(observation_space, radius) if radius else None
+        super().__init__(observation_space, n_plans * (len(MOVES) + 1) + (view.features_dim if view else 0))
+        self.view, self.pitch = view, pitch
+        self.passing, self.stopping = nn.Linear(planes - 1, n_plans), nn.Linear(planes - 1, n_plans)
+        rooms = th.cartesian_prod(th.arange((height - 1) // pitch), th.arange((width - 1) // pitch))
+        moves = th.tensor([*MOVES, (0, 0)])
+        # Each row sums the cells of one wall of a room, or those of its floor.
+        middles = (rooms[:, None, None] + (moves[:, None] + 1) / 2) * pitch
+        away = (th.cartesian_prod(th.arange(height), th.arange(width)) - middles).abs()
+        cells = (away < th.where(moves == 0, pitch / 2, 1)[:, None]).all(dim=3)
+        self.register_buffer("cells", cells.flatten(0, 1).float(), persistent=False)
+        # Beyond the outer walls lies the room itself.
+        is_next = (rooms[:, None, None] + moves[:-1, None] == rooms).all(dim=3)
+        beside = th.where(is_next.any(dim=2), is_next.int().argmax(dim=2), th.arange(len(rooms))[:, None])
+        self.register_buffer("beside", beside, persistent=False)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        n_rooms = len(self.beside)
+        sums = (observations[:, :-1].flatten(2) @ self.cells.T).unflatten(2, (n_rooms, -1)).permute(2, 3, 0, 1)
+        walls, floors = sums[:, :-1], sums[:, -1]  # [room, move, B, plane] and [room, B, plane]
+        passing = 1 + n_rooms * (self._GAIN * self.passing(walls - walls.mean(dim=(0, 1)))).sigmoid()
+        costs = stopping = 2 * n_rooms * (self._GAIN * self.stopping(floors - floors.mean(dim=0))).sigmoid()
+        for _ in range(n_rooms):
+            onward = passing + costs[self.beside]
+            costs, before = th.minimum(stopping, onward.min(dim=1).values), costs
+            if th.equal(costs, before):
+                break
+        here = F.max_pool2d(observations[:, -1:], self.pitch + 1, self.pitch).flatten(1)  # a door is in two rooms
+        shares = F.normalize(here, p=1)
+        options = th.einsum("rmbp,br->bpm", th.cat([onward, stopping[:, None]], dim=1), shares)
+        features = (-options / 2).softmax(dim=2).flatten(1)
+        return features if self.view is None else th.cat([features, self.view(observations)], dim=1)
