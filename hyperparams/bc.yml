@@ -20,3 +20,17 @@ Pendulum-v1:
   expert: sac
 
 Hopper-v5: *default
+
+# The two extractors and the hidden layer of hg_dagger.yml, in one network.
+Rooms-v0:
+  n_timesteps: 2000
+  expert: scripted
+  n_demos: 180
+  batch_size: 64
+  learning_rate: lin_1e-2
+  policy_kwargs:
+    activation_fn: nn.ReLU
+    net_arch: {pi: [128], vf: []}
+    ortho_init: false
+    features_extractor_class: sb3_ext.hierarchy.RoomPlanner
+    features_extractor_kwargs: {radius: 3}

@@ -22,3 +22,20 @@ Pendulum-v1:
   expert: sac
 
 Hopper-v5: *small
+
+# The two extractors and the hidden layer of hg_dagger.yml, in one network.
+Rooms-v0:
+  n_timesteps: 7000
+  n_envs: 4
+  expert: scripted
+  batch_size: 64
+  round_steps: 250
+  gradient_steps: 100
+  rampdown_rounds: 3
+  learning_rate: lin_1e-2
+  policy_kwargs:
+    activation_fn: nn.ReLU
+    net_arch: {pi: [128], vf: []}
+    ortho_init: false
+    features_extractor_class: sb3_ext.hierarchy.RoomPlanner
+    features_extractor_kwargs: {radius: 3}

@@ -29,6 +29,8 @@ TINY = {
     "adril": _REPLAY | {"round_steps": 40, "n_steps": 2},
     "alphazero": {"n_games": 4, "n_simulations": 4, "batch_size": 16, "gradient_steps": 1, "buffer_size": 150},
     "dnc_ppo": _ROLLOUT | {"n_epochs": 2, "sequence_length": 6},
+    "meta_controller": {"batch_size": 16},
+    "hg_dagger": {"train_freq": 8, "gradient_steps": 2, "meta_gradient_steps": 2, "batch_size": 8, "warm_episodes": 1},
     "bc": {"batch_size": 16},
     "dagger": {"round_steps": 32, "gradient_steps": 4, "rampdown_rounds": 2},
     "gail": _ADVERSARIAL,
@@ -93,6 +95,8 @@ class Zoo:
             task = {key: settings[key] for key in ("env_kwargs", "env_wrapper") if key in settings}
             expert = self.train("a2c", env, f"{flags} -n 16 -f experts", normalize=True, **task).folder
             settings |= {"expert": str(expert), "n_demos": 2}
+        if find_algorithm(algo).learns_from == "subgoals" and "Room" not in env:
+            settings.setdefault("env_wrapper", "tests.toys.WithSubgoals")
         entry = {"n_timesteps": 256, "n_envs": 1 if find_algorithm(algo).self_play else 2}
         entry |= {"policy_kwargs": {"net_arch": [8]}} | TINY[algo] | settings
         conf = Path(f"tiny{len(list(Path().glob('tiny*')))}.yml")

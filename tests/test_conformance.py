@@ -16,7 +16,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from tests.driver import TINY, same, weights
 from tests.installed import ALGORITHMS
-from tests.toys import Shapes, scripted
+from tests.toys import Shapes, WithSubgoals, scripted
 from zoo.agents.spaces import adapt
 from zoo.config.run_config import check
 from zoo.config.sources import parse_pairs
@@ -32,7 +32,8 @@ def make_env(spec):
     if spec.self_play:
         return Monitor(gym.make("TicTacToe-v0"))
     config = check(parse_pairs([f"algo:{spec.name}", "env:Shapes-v0"], "-params"))
-    return Monitor(adapt(Shapes(actions=spec.action_spaces[0]), config))
+    env = Shapes(actions=spec.action_spaces[0])
+    return Monitor(adapt(WithSubgoals(env) if spec.learns_from == "subgoals" else env, config))
 
 
 def teaching(spec):
@@ -155,7 +156,7 @@ def test_it_takes_each_kind_of_observation(spec, observations, zoo):
 
 def test_a_resumed_run_ends_as_an_unbroken_one(spec, zoo):
     env = "TicTacToe-v0" if spec.self_play else "CartPole-v1" if "Discrete" in spec.action_spaces else "Pendulum-v1"
-    normalize = spec.steps_env and spec.learns_from != "expert"  # the others take no normalization
+    normalize = spec.steps_env and spec.learns_from not in ("expert", "subgoals")  # the others take no normalization
     command = zoo.tiny(
         spec.name, env, "-n 384", callback="tests.toys.Interrupt", learning_rate="lin_0.01", normalize=normalize
     )

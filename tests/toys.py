@@ -12,6 +12,7 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext.demos import Recorder
+from sb3_ext.envs.subgoals import Subgoals
 
 OBSERVATIONS = {
     "box": lambda: spaces.Box(-1, 1, (3,)),
@@ -163,6 +164,36 @@ class EndEarly(gym.Wrapper):
     def step(self, action):
         observation, reward, _, truncated, info = self.env.step(action)
         return observation, reward, self.unwrapped.time == self.after, truncated, info
+
+
+class Clockwork(Subgoals):
+    """The situation is the step. A subgoal takes three, and the expert's answers alternate."""
+
+    names = ("tick", "tock")
+
+    def is_reached(self, subgoal, start, now):
+        return subgoal == 0 and now - start == 3
+
+    def expert_subgoal(self, situation):
+        return situation % 2
+
+    def expert_action(self, situation, subgoal):
+        return subgoal
+
+
+class WithSubgoals(gym.Wrapper):
+    def __init__(self, env, subgoals=None, success=False):
+        super().__init__(env)
+        self.subgoals, self.success = subgoals or Clockwork(), success
+
+    def reset(self, **kwargs):
+        self.situation = 0
+        return self.env.reset(**kwargs)
+
+    def step(self, action):
+        self.situation += 1
+        *results, info = self.env.step(action)
+        return *results, info | {"is_success": self.success}
 
 
 class Interrupt(BaseCallback):

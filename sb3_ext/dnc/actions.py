@@ -29,7 +29,8 @@ class Choices(nn.Module):
         if isinstance(space, spaces.MultiBinary):
             counts = th.full((spaces.flatdim(space),), 2)
         else:
-            counts = th.as_tensor(space.nvec if isinstance(space, spaces.MultiDiscrete) else space.n).long().flatten()
+            sizes = space.nvec if isinstance(space, spaces.MultiDiscrete) else spaces.flatdim(space)
+            counts = th.as_tensor(sizes).long().flatten()
         self.n_outputs, self.shape = int(counts.sum()), (len(counts), int(counts.max()))
         self.register_buffer("places", th.arange(self.shape[1]) < counts[:, None], persistent=False)
         self.register_buffer("first", th.as_tensor(first_values(space)).long().flatten(), persistent=False)

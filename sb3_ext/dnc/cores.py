@@ -47,7 +47,8 @@ class DNC(Core):
         check_sizes(input_size=input_size, hidden_size=hidden_size, output_size=output_size, n_layers=n_layers)
         counts = {"n_controller_layers": n_controller_layers, "n_cells": n_cells, "cell_size": cell_size}
         check_sizes(**counts, n_read_heads=n_read_heads)
-        sizes = Sizes(input_size, hidden_size, *counts.values(), n_read_heads, masked_lookup, wipe_freed, sharpen_links)
+        repairs = masked_lookup, wipe_freed, sharpen_links
+        sizes = Sizes(input_size, hidden_size, n_controller_layers, n_cells, cell_size, n_read_heads, *repairs)
         super().__init__(input_size, output_size, sizes.state, n_layers)
         widths = [input_size] + [output_size] * (n_layers - 1)
         self.layers: Any = nn.ModuleList(

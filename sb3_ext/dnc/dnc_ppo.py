@@ -176,7 +176,7 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
 
     def _bootstrapped(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> np.ndarray:
         """Where time ran out, add the value of the last observation, seen with that episode's memory."""
-        cut = [i for i in np.flatnonzero(dones) if infos[i].get("TimeLimit.truncated")]
+        cut = [i for i in np.flatnonzero(dones).tolist() if infos[i].get("TimeLimit.truncated")]
         cut = [i for i in cut if infos[i].get("terminal_observation") is not None]
         if not cut:
             return rewards

@@ -79,8 +79,9 @@ class DncPolicy(ExtPolicy):
         self.embedding = nn.Linear(self.encoder.size, embedding_size)
         self.preprocessor = self._make_preprocessor()
         self.core = core_class(self._preprocessed_width(), **core_kwargs or {})
-        is_box = isinstance(action_space, spaces.Box)
-        self.distribution = Gaussian(action_space, log_std_init) if is_box else Choices(action_space)
+        self.distribution = (
+            Gaussian(action_space, log_std_init) if isinstance(action_space, spaces.Box) else Choices(action_space)
+        )
         self.action_net = nn.Linear(self.core.output_size, self.distribution.n_outputs)
         self.value_net = nn.Linear(self.core.output_size, 1)
         # The value is learned in deviations of the returns, or its loss would drown the policy's in the shared core.

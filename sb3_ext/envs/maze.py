@@ -43,7 +43,8 @@ def room_of(cell: Cell) -> Cell | None:
 
 def random_maze(n_rooms: int, rng: np.random.Generator) -> Maze:
     """``n_rooms`` a side, all connected. The way to the goal passes at least half as many doors as there are rooms."""
-    rooms, far = [(row, column) for row in range(n_rooms) for column in range(n_rooms)], []
+    rooms = [(row, column) for row in range(n_rooms) for column in range(n_rooms)]
+    far: list[Cell] = []
     while not far:
         links, start = _link(rooms, rng), rooms[rng.integers(len(rooms))]
         near = {start}

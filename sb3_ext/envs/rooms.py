@@ -1,7 +1,6 @@
 """The maze of Le et al. (2018), seen as planes or as a picture."""
 
 import zlib
-from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
@@ -31,10 +30,10 @@ class RoomsEnv(gym.Env):
     situation: Maze
 
     def __init__(self, n_rooms: int = 4, render_mode: str | None = None) -> None:
-        if not isinstance(n_rooms, Integral) or not 2 <= n_rooms <= 6:
+        if n_rooms not in range(2, 7):
             raise ValueError(f"n_rooms is {n_rooms!r}, but it must be a whole number from 2 to 6.")
-        self.n_rooms, self.render_mode = n_rooms, render_mode
-        self.side = PITCH * n_rooms + 1
+        self.n_rooms, self.render_mode = int(n_rooms), render_mode
+        self.side = PITCH * self.n_rooms + 1
         self.observation_space: spaces.Space = spaces.MultiBinary([3, self.side, self.side])
         self.action_space = spaces.Discrete(len(MOVES))
         self._is_test = False

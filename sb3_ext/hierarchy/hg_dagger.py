@@ -35,7 +35,7 @@ class _NoLabelsLeftError(Exception):
 class HgDAgger(SeededAlgorithm):
     """Le et al., "Hierarchical Imitation and Reinforcement Learning" (ICML 2018), on an environment with ``Subgoals``.
 
-    The expert labels only episodes that fail: each decision, and the steps of those stretches in which the subgoal was
+    The expert labels only episodes that fail: each decision, and the steps of the first stretch whose subgoal was
     right but was not reached. ``expert_labels`` counts them by level.
 
     :param mode: with ``"cloning"``, the expert leads and labels every episode
@@ -117,6 +117,7 @@ class HgDAgger(SeededAlgorithm):
 
     def _setup_model(self) -> None:
         self._check_arguments()
+        self._refuse_normalized_env()
         self._setup_lr_schedule()
         self._setup_generators()
         self.policy = self._make_policy(n_subgoals=len(self.subgoal_names))
@@ -254,7 +255,7 @@ class HgDAgger(SeededAlgorithm):
 
     def _review(self, trail: Trail, succeeded: bool) -> None:
         """Learn what an episode shows, with the expert's help if it failed."""
-        needs_help = not (succeeded or trail.guided)
+        needs_help = needs_actions = not (succeeded or trail.guided)
         for stretch in trail.stretches:
             # An episode's last observation is never asked about.
             later = stretch.observations[1 : -1 if stretch is trail.stretches[-1] else None]
@@ -266,7 +267,8 @@ class HgDAgger(SeededAlgorithm):
                 continue
             if self.q_learner is not None:
                 self.q_learner.add(stretch)
-            elif needs_help and stretch.outcome != "reached":
+            elif needs_actions and stretch.outcome != "reached":
+                needs_actions = False  # an agent that is stuck fails again in the same way
                 for observation, situation in zip(stretch.observations, stretch.situations, strict=False):
                     self._ask_action(observation, situation, stretch.subgoal)
 

@@ -1,5 +1,7 @@
 """The mathematics of choosing among subgoals. B is the batch and G the subgoals."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch as th
 from torch import Tensor
@@ -11,7 +13,10 @@ def squared_error(logits: Tensor, labels: Tensor) -> Tensor:
     return F.mse_loss(logits.softmax(dim=1), F.one_hot(labels, logits.shape[1]).to(logits.dtype))
 
 
-LOSSES = {"cross_entropy": F.cross_entropy, "squared_error": squared_error}
+LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cross_entropy": F.cross_entropy,
+    "squared_error": squared_error,
+}
 
 
 def choose(logits: Tensor, temperature: float) -> Tensor:

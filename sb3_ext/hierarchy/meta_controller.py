@@ -109,9 +109,8 @@ class MetaController(DemonstrationLearner, OfflineAlgorithm):
         self._n_new, self._order = 0, np.zeros(0, int)
         self._recent: list[np.ndarray] = []  # guesses over labels, of each batch since the last log
         if self.low_level_arguments is not None:
-            self.controllers = LowLevel(self.observation_space, self.action_space, **self.low_level_arguments).to(
-                self.device
-            )  # type: ignore[arg-type]
+            own: Any = self.observation_space, self.action_space
+            self.controllers = LowLevel(*own, **self.low_level_arguments).to(self.device)
         elif self.controllers is not None:
             self.set_controllers(self.controllers)
 
@@ -311,7 +310,7 @@ class MetaController(DemonstrationLearner, OfflineAlgorithm):
         try:
             tensors, is_batch = self.policy.obs_to_tensor(observation)
             return trees.map_leaves(_in_space, tensors, space), is_batch
-        except (ValueError, TypeError, KeyError, AssertionError) as error:
+        except (ValueError, TypeError, KeyError, AttributeError, AssertionError) as error:
             shapes = trees.map_leaves(lambda part: getattr(part, "shape", ()), observation)
             raise ValueError(
                 f"The observation, of shape {shapes}, is not one of {space}: see {INTERFACE}. {error}"

@@ -32,6 +32,8 @@ class MetaPolicy(ExtPolicy):
     """
 
     own_arguments = "net_arch activation_fn temperature standardize"
+    encoder: Encoder
+    net: nn.Sequential
 
     def __init__(
         self,
@@ -75,6 +77,9 @@ class MetaPolicy(ExtPolicy):
 
 class LowLevel(BaseModel):
     """Pursues any subgoal, and says when it is over. The arguments are those of ``HierarchicalPolicy``."""
+
+    encoder: Encoder
+    net: nn.Sequential
 
     def __init__(
         self,

@@ -52,8 +52,8 @@ def run(args: argparse.Namespace) -> None:
             if on_screen and not _has_screen():
                 print("There is no screen, so nothing is shown. --video FILE.gif records the agent.", file=sys.stderr)
             _show_episodes(args, agent, scorer, video, picture)
-    for file in filter(None, (video, picture)):
-        print(file.path)
+    for path in filter(None, (args.video, args.memory)):
+        print(path)
 
 
 def _show_games(args: argparse.Namespace, agent: "Agent", scorer: "MatchScorer", video: Video | None) -> None:

@@ -114,7 +114,7 @@ class HoldActor(BaseCallback):
 
     @th.no_grad()
     def _on_rollout_start(self) -> None:
-        distilled = "environment_steps" in self.run.history.given
+        distilled = self.run.config.spec.steps_env and "environment_steps" in self.run.history.given
         if distilled and self.model.num_timesteps <= _HELD_SHARE * self.run.config.budget:
             self._held = self._held or [(parameter, parameter.clone()) for parameter in _actor_parameters(self.model)]
             for parameter, value in self._held:

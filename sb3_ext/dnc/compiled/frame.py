@@ -2,7 +2,7 @@
 
 from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba import types
@@ -14,8 +14,10 @@ from numba.extending import intrinsic, models, register_model
 from sb3_ext.dnc.compiled.lanes import WIDTH, LanesType
 from sb3_ext.dnc.layout import Shape, Sizes
 
-Frame = Matrix = Any
-"""In annotations: a value of ``_FrameType``, and an array of lanes with two axes. A vector has one row."""
+Frame: TypeAlias = Any
+"""A value of ``_FrameType``."""
+Matrix: TypeAlias = Any
+"""An array of lanes with two axes. A vector has one row."""
 
 
 def _fields(sizes: Sizes) -> dict[str, tuple[int, int, int]]:

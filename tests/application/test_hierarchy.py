@@ -1,0 +1,82 @@
+"""Tasks with subgoals, through the command line."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+from PIL import Image
+
+from sb3_ext.envs.subgoals import record_expert
+from tests.driver import same, weights
+
+SMALL = {"env_kwargs": {"n_rooms": 2}}
+
+
+def test_a_run_counts_its_labels_and_is_scored_by_success(zoo):
+    outcome = zoo.train("hg_dagger", "Rooms-v0", "-n 5000 --eval-freq 16", max_labels=60, **SMALL)
+    result = outcome.result
+    assert result["given"]["expert_labels"] == sum(result["given"]["labels_by_level"].values()) == 60
+    assert 0 < result["curve"][0]["expert_labels"] < 60
+    assert result["steps"] < 5000
+    assert (result["metric"], set(result["scores"]) - {0, 1}) == ("success", set())
+    assert "60 expert labels" in outcome.out
+    assert len(zoo(f"evaluate {outcome.folder} --json").json["scores"]) == 500
+
+
+def test_a_video_has_a_caption(zoo):
+    heights = []
+    for algo in ("ppo", "hg_dagger"):
+        assert zoo(f"enjoy {zoo.train(algo, 'Rooms-v0', '-n 16').folder} -n 3 --video {algo}.gif").status == 0
+        heights.append(Image.open(f"{algo}.gif").height)
+    assert heights[0] < heights[1]
+
+
+@pytest.mark.parametrize("algo", ["bc", "dagger"])
+def test_flat_learners_take_the_scripted_expert(zoo, algo):
+    result = zoo.train(algo, "Rooms-v0", "-n 64 --expert scripted --n-demos 2", **SMALL).result
+    shown = record_expert(gym.make("Rooms-v0", n_rooms=2), 2, 1_000_001_000).n_steps
+    assert result["given"]["expert_labels"] == shown + 64 * (algo == "dagger")
+
+
+def test_the_meta_controller_drives_a_runs_low_level_and_owes_its_labels(zoo):
+    low = zoo.train("hg_dagger", "Rooms-v0", **SMALL)
+    demos = record_expert(gym.make("Rooms-v0", n_rooms=2), 2, labels="subgoals")
+    demos.save("labels.npz")
+    result = zoo.train("meta_controller", "Rooms-v0", "--demos labels.npz", controllers=str(low.folder), **SMALL).result
+    assert result["given"]["expert_labels"] == low.result["given"]["expert_labels"] + demos.n_steps
+
+
+@pytest.mark.parametrize("algo", ["hg_dagger", "meta_controller", "dagger"])
+def test_a_resume_in_the_maze_is_exact(zoo, algo):
+    settings = {"low_level": "q"} if algo == "hg_dagger" else {"expert": "scripted"}
+    if algo == "meta_controller":
+        settings["controllers"] = str(zoo.train("hg_dagger", "Rooms-v0", **SMALL).folder)
+    command = zoo.tiny(algo, "Rooms-v0", callback="tests.toys.Interrupt", **settings, **SMALL)
+    unbroken = zoo(command)
+    Path("interrupt").write_text("100 SIGINT")
+    assert zoo(command).status == 130
+    resumed = zoo(f"train --resume logs/{algo}/Rooms-v0_2")
+    assert same(weights(resumed.folder), weights(unbroken.folder))
+    assert resumed.result["given"] == unbroken.result["given"]
+    assert "saved" not in resumed.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ("--algo hg_dagger --env CartPole-v1", "sb3_ext.envs.subgoals.Subgoals"),
+        ("--algo bc --env CartPole-v1 --expert scripted", "sb3_ext.envs.subgoals.Subgoals"),
+        ("--algo meta_controller --env CartPole-v1 -params controllers:hg_dagger", "sb3_ext.envs.subgoals.Subgoals"),
+        ("--algo meta_controller --env Rooms-v0 -params controllers:null", "needs controllers"),
+        ("--algo ppo --env Rooms-v0 -params controllers:hg_dagger", "takes no controllers"),
+        ("--algo hg_dagger --env Rooms-v0 --expert ppo", "learns from subgoals"),
+        ("--algo hg_dagger --env Rooms-v0 -params max_labels:0", "max_labels is 0"),
+        (
+            "--algo hg_dagger --env CartPole-v1 -params normalize:true env_wrapper:tests.toys.WithSubgoals",
+            "normalize",
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused(zoo, flags, phrase):
+    assert zoo(f"train {flags}").is_refusal(phrase)
+    assert not Path("logs").exists()
