@@ -109,7 +109,6 @@ class RoomPlanner(BaseFeaturesExtractor):
             if th.equal(costs, before):
                 break
         here = F.max_pool2d(observations[:, -1:], self.pitch + 1, self.pitch).flatten(1)  # a door is in two rooms
-        shares = F.normalize(here, p=1)
-        options = th.einsum("rmbp,br->bpm", th.cat([onward, stopping[:, None]], dim=1), shares)
-        features = (-options / 2).softmax(dim=2).flatten(1)
+        options = (th.cat([onward, stopping[:, None]], dim=1) / -2).softmax(dim=1)
+        features = th.einsum("rmbp,br->bpm", options, F.normalize(here, p=1)).flatten(1)
         return features if self.view is None else th.cat([features, self.view(observations)], dim=1)
