@@ -38,6 +38,7 @@ benchmark: $(VENV)/.benchmark $(VENV)/.imitation
 	$(BIN)/python benchmarks/dnc_step.py
 	$(BIN)/python benchmarks/dnc_training.py
 	$(BIN)/python benchmarks/copy_task.py
+	$(BIN)/python benchmarks/meta_controller.py
 
 imitation: $(VENV)/.core $(VENV)/.imitation
 

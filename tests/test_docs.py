@@ -25,6 +25,13 @@ def block(page, language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
+def run_examples(page):
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL):
+        exec(code, names)
+    return names
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("zoo")
 def test_the_qep_example():
@@ -55,10 +62,24 @@ def test_the_demonstrations_examples():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("zoo")
+def test_the_dnc_examples():
+    names = run_examples("docs/dnc.md")
+    assert names["mean"] > 0.5  # without memory: 0.125
+    assert names["outputs"].shape == (20, 4, 8)
+
+
+@pytest.mark.slow
+def test_the_hierarchy_examples():
+    names = run_examples("docs/hierarchy.md")
+    assert names["mean"] == 1
+    assert 0 < names["model"].n_labels < 200
+    assert names["meta"].best_subgoal(names["frames"]).tolist() == [0, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("zoo")
 def test_the_alphazero_examples():
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/alphazero.md").read_text(encoding="utf-8"), re.DOTALL):
-        exec(code, names)
+    names = run_examples("docs/alphazero.md")
     assert names["analysis"].values.shape == (3,)
     assert names["tally"].score > 0.5  # an equal share is a third
     assert names["earlier"].num_timesteps >= names["number"] + 1000

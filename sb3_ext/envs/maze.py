@@ -125,6 +125,9 @@ class MazeSubgoals(Subgoals):
         return now.agent == now.goal if subgoal == TARGET else now.room == moved(start.room, subgoal)
 
     def is_missed(self, subgoal: int, start: Maze, now: Maze) -> bool:
+        # Already in a wrong door: from there, the way back in looks just like the last step of a success.
+        if room_of(now.agent) is None:
+            return subgoal == TARGET or room_of(moved(now.agent, subgoal)) != moved(start.room, subgoal)
         return now.room != start.room and not self.is_reached(subgoal, start, now)
 
     def expert_subgoal(self, situation: Maze) -> int:

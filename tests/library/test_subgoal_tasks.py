@@ -60,12 +60,18 @@ def test_a_wall_ends_the_episode():
     assert in_maze().step(NORTH)[1:] == (-1, True, False, {"is_success": False})
 
 
-def test_a_subgoal_is_reached_past_the_door_and_missed_in_another_room():
+def test_a_subgoal_is_reached_past_the_door_and_missed_in_another_door():
     env, task, seen = in_maze(), MazeSubgoals(), []
     for action in (EAST, SOUTH, SOUTH, SOUTH, SOUTH):
         env.step(action)
-        seen.append((task.is_reached(SOUTH, MAZE, env.situation), task.is_missed(EAST, MAZE, env.situation)))
-    assert seen == [(False, False)] * 4 + [(True, True)]
+        seen.append(
+            (
+                task.is_reached(SOUTH, MAZE, env.situation),
+                [task.is_missed(subgoal, MAZE, env.situation) for subgoal in range(5)],
+            )
+        )
+    others = [subgoal != SOUTH for subgoal in range(5)]
+    assert seen == [(False, [False] * 5)] * 3 + [(False, others), (True, others)]
 
 
 @pytest.mark.parametrize("seed", range(10))
