@@ -9,10 +9,11 @@ import numpy as np
 import torch as th
 
 from sb3_ext import MetaController
+from sb3_ext.common.schedules import linear
 from sb3_ext.envs.rooms import TEST_SEEDS
 from sb3_ext.envs.subgoals import record_expert
 
-TASKS = {"RoomsPixels-v0": (1000, 300, 1500), "MontezumaRoom-v0": (10, 10, 200)}
+TASKS = {"RoomsPixels-v0": (1500, 300, 1500), "MontezumaRoom-v0": (20, 10, 700)}
 """Episodes to learn from, episodes to test on, and updates."""
 
 
@@ -37,7 +38,7 @@ def accuracy(name: str, seeds: list[int], losses: list[str], device: str) -> Non
         seen = {hash(frame.tobytes()) for frame in demos.observations}
         new = np.array([hash(frame.tobytes()) not in seen for frame in test.observations])
         for loss in losses:
-            model = MetaController("CnnPolicy", env, demos, loss=loss, seed=seed, device=device).learn(updates)
+            model = MetaController("CnnPolicy", env, demos, learning_rate=linear(5e-4), loss=loss, seed=seed, device=device).learn(updates)
             score = model.macro_accuracy(test.observations[new], test.actions[new])
             print(
                 f"{name}, seed {seed}, {loss}: {score:.3f} on {new.sum():,} new frames, from {demos.n_steps:,} labels",

@@ -8,23 +8,20 @@ default: &default
   gamma: 0.99
   gae_lambda: 0.9
 
-CartPole-v1: &cartpole
+CartPole-v1:
   <<: *default
   n_timesteps: 61_440
   gamma: 0.98
 
-Acrobot-v1:
+Acrobot-v1: &sparse
   <<: *default
   n_timesteps: 102_400
   learning_rate: lin_1e-3
   normalize_advantage: false  # until the first success they are noise, which normalizing would magnify
 
 MountainCar-v0:
-  <<: *default
-  n_timesteps: 204_800
-  learning_rate: lin_3e-3
-  ent_coef: 0.005
-  normalize: {norm_obs: false}
+  <<: *sparse
+  n_timesteps: 153_600
 
 Pendulum-v1:
   <<: *default
@@ -35,13 +32,17 @@ Pendulum-v1:
   gamma: 0.9
 
 MountainCarContinuous-v0:
-  <<: *default
-  n_timesteps: 102_400
+  <<: *sparse
+  n_timesteps: 61_440
   gamma: 0.999
+  ent_coef: 0.02
 
+# With a shorter horizon the agent does not see the cart drift off the track, and unlearns keeping it there.
 CartPoleNoVel-v1:
-  <<: *cartpole
+  <<: *default
   n_timesteps: 153_600
+  n_steps: 128
+  gae_lambda: 0.95
 
 # Where an answer is rewarded at once and changes nothing after it, gamma is 0. What must be remembered is learned from
 # the gradient through time, so a sequence is as long as an episode, or longer.
