@@ -13,7 +13,7 @@ from sb3_ext.common.schedules import linear
 from sb3_ext.envs.rooms import TEST_SEEDS
 from sb3_ext.envs.subgoals import record_expert
 
-TASKS = {"RoomsPixels-v0": (1500, 300, 1500), "MontezumaRoom-v0": (20, 10, 700)}
+TASKS = {"RoomsPixels-v0": (2000, 300, 2000), "MontezumaRoom-v0": (20, 10, 1500)}
 """Episodes to learn from, episodes to test on, and updates."""
 
 

@@ -27,7 +27,7 @@ Rooms-v0:
   expert: scripted
   n_demos: 180
   batch_size: 64
-  learning_rate: lin_1e-2
+  learning_rate: lin_2e-2
   policy_kwargs:
     activation_fn: nn.ReLU
     net_arch: {pi: [128], vf: []}

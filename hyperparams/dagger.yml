@@ -29,10 +29,10 @@ Rooms-v0:
   n_envs: 4
   expert: scripted
   batch_size: 64
-  round_steps: 250
-  gradient_steps: 100
-  rampdown_rounds: 3
-  learning_rate: lin_1e-2
+  round_steps: 437
+  gradient_steps: 200
+  rampdown_rounds: 16
+  learning_rate: lin_4e-2
   policy_kwargs:
     activation_fn: nn.ReLU
     net_arch: {pi: [128], vf: []}

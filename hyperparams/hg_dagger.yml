@@ -6,7 +6,7 @@ default: &default
 Rooms-v0:
   n_timesteps: 60_000
   max_labels: 7000
-  warm_episodes: 12  # a learner that never gets to the goal's room is never told what a goal looks like
+  warm_episodes: 10  # a learner that never gets to the goal's room is never told what a goal looks like
   n_envs: 4
   train_freq: 64
   gradient_steps: 32
@@ -18,6 +18,7 @@ Rooms-v0:
     features_extractor_class: sb3_ext.hierarchy.RoomPlanner
     low_features_extractor_class: sb3_ext.hierarchy.LocalView
 
+# A narrower network than the paper's, and without dropout, learns these in minutes.
 RoomsPixels-v0:
   n_timesteps: 60_000
   warm_episodes: 1500
@@ -32,8 +33,8 @@ RoomsPixels-v0:
     features_extractor_kwargs: {channels: [16, 32, 32], features_dim: 256, dropout: 0}
 
 MontezumaRoom-v0:
-  n_timesteps: 60_000
-  warm_episodes: 100
+  n_timesteps: 80_000
+  warm_episodes: 150
   n_envs: 4
   train_freq: 64
   gradient_steps: 16
