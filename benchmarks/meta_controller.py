@@ -38,7 +38,9 @@ def accuracy(name: str, seeds: list[int], losses: list[str], device: str) -> Non
         seen = {hash(frame.tobytes()) for frame in demos.observations}
         new = np.array([hash(frame.tobytes()) not in seen for frame in test.observations])
         for loss in losses:
-            model = MetaController("CnnPolicy", env, demos, learning_rate=linear(5e-4), loss=loss, seed=seed, device=device).learn(updates)
+            model = MetaController(
+                "CnnPolicy", env, demos, learning_rate=linear(5e-4), loss=loss, seed=seed, device=device
+            ).learn(updates)
             score = model.macro_accuracy(test.observations[new], test.actions[new])
             print(
                 f"{name}, seed {seed}, {loss}: {score:.3f} on {new.sum():,} new frames, from {demos.n_steps:,} labels",

@@ -64,7 +64,7 @@ atari:
 
 # The two extractors and the hidden layer of hg_dagger.yml, in one network.
 Rooms-v0:
-  n_timesteps: 100_000
+  n_timesteps: 150_000
   n_envs: 4
   train_freq: 64
   gradient_steps: 32

@@ -33,7 +33,7 @@ class AlgoSpec:
     :param learns_from: ``"demonstrations"`` and ``"expert"`` are also the arguments by which its constructor takes
         them. One that asks an expert may take demonstrations too. One of ``"self-play"`` takes only a game's
         environment, and has ``as_player(n_simulations, deterministic)``. One of ``"subgoals"`` asks the environment's
-        own expert, and counts the labels by level in ``expert_labels``.
+        own expert, counts the labels by level in ``expert_labels``, and has ``save_labels`` and ``load_labels``.
     :param names_subgoals: whether, on a task with subgoals, its demonstrations hold subgoals in place of actions, and
         its constructor takes ``controllers`` that pursue them
     :param offline: whether it learns without a step in the environment

@@ -27,6 +27,8 @@ class DNC(Core):
     :param compiled: use the compiled path for float32 and float64 on the CPU. It has no second derivatives.
     """
 
+    resized_to: int | None = None
+
     def __init__(
         self,
         input_size: int,
@@ -61,7 +63,7 @@ class DNC(Core):
         check_sizes(n_cells=n_cells)
         for layer in self.layers:
             layer.sizes = replace(layer.sizes, n_cells=n_cells)
-        self.state_shapes = self.layers[0].sizes.state
+        self.state_shapes, self.resized_to = self.layers[0].sizes.state, n_cells
 
     def unroll(self, inputs: Tensor, state: Tensor, resets: Tensor | None) -> tuple[Tensor, Tensor]:
         states = []

@@ -21,6 +21,7 @@ from sb3_ext.common.compat import has_attribute
 from sb3_ext.common.nests import FlatDictObservation, VecFlatDictObservation, is_nested
 from sb3_ext.common.schedules import value_at
 from sb3_ext.dnc.buffers import DictSequenceBuffer, SequenceBuffer, Sequences
+from sb3_ext.dnc.cores import DNC
 from sb3_ext.dnc.losses import approximate_kl, clipped_surrogate_loss
 from sb3_ext.dnc.policies import CnnPolicy, DncPolicy, MlpPolicy, MultiInputPolicy
 
@@ -116,6 +117,12 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
         flat_actions = spaces.Box(-np.inf, np.inf, (int(np.prod(self.action_space.shape or ())),))
         arguments = (self.observation_space, flat_actions, self.device, self.gae_lambda, self.gamma, self.n_envs)
         self.rollout_buffer = kind(self.n_steps, *arguments, sequence_length=self.sequence_length)
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if isinstance(core := self.policy.core, DNC) and core.resized_to is not None:
+            arguments = (self.policy_kwargs.get("core_kwargs") or {}) | {"n_cells": core.resized_to}
+            self.policy_kwargs = self.policy_kwargs | {"core_kwargs": arguments}
+        super().save(*args, **kwargs)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_last_state"]

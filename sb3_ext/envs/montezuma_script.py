@@ -83,6 +83,8 @@ def _to_ladder(now: Place) -> str:
 
 
 def _to_key(now: Place) -> str:
+    if now.x >= _RIGHT_LADDER - 3 and now.y > _FLOOR:  # the ladder counts as reached just above the floor
+        return "DOWN"
     if now.y == _MIDDLE:
         return "FIRE" if now.x <= 17 else "LEFT"
     return _across_floor(now, _LEFT_LADDER, "UP") if now.y == _FLOOR else "UP"

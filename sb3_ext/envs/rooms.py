@@ -30,8 +30,8 @@ class RoomsEnv(gym.Env):
     situation: Maze
 
     def __init__(self, n_rooms: int = 4, render_mode: str | None = None) -> None:
-        if n_rooms not in range(2, 7):
-            raise ValueError(f"n_rooms is {n_rooms!r}, but it must be a whole number from 2 to 6.")
+        if n_rooms not in range(2, 6):
+            raise ValueError(f"n_rooms is {n_rooms!r}, but it must be a whole number from 2 to 5.")
         self.n_rooms, self.render_mode = int(n_rooms), render_mode
         self.side = PITCH * self.n_rooms + 1
         self.observation_space: spaces.Space = spaces.MultiBinary([3, self.side, self.side])

@@ -64,6 +64,12 @@ def find_subgoals(env: gym.Env | VecEnv) -> Subgoals:
     return found
 
 
+def check_situation(env: Any) -> None:
+    """Call after a reset, and before ``situations``: a worker process dies if it is asked for what it lacks."""
+    if not has_attribute(env, "situation"):
+        raise ValueError(f"The environment has subgoals, but its reset sets no attribute `situation`: see {INTERFACE}.")
+
+
 def situations(env: gym.Env | VecEnv) -> list[Any]:
     """A copy of the present situation of each environment."""
     return deepcopy(_read(env, "situation"))
@@ -94,46 +100,49 @@ class ScriptedExpert:
             raise ValueError(f"{type(self.subgoals).__name__} has no expert_action: see {INTERFACE}.")
 
     def __call__(self, observations: Any = None, state: Any = None, starts: Any = None) -> tuple[np.ndarray, None]:
-        task = self.subgoals
-        actions = [task.expert_action(now, task.expert_subgoal(now)) for now in situations(self.env)]
-        return np.array(actions) + first_values(self.env.action_space), None
+        check_situation(self.env)
+        return np.array([self.action(now, self.subgoal(now)) for now in situations(self.env)]), None
+
+    def subgoal(self, situation: Any) -> int:
+        return as_label(self.subgoals.expert_subgoal(situation), len(self.subgoals.names), "The expert's subgoal")
+
+    def action(self, situation: Any, subgoal: int) -> int:
+        """As the environment takes it."""
+        space, answer = self.env.action_space, self.subgoals.expert_action(situation, subgoal)
+        return as_label(answer, spaces.flatdim(space), "The expert's action") + int(first_values(space))
 
 
 def record_expert(
-    env: gym.Env, episodes: int, seed: int = 0, labels: Literal["actions", "subgoals", "decisions"] = "actions"
+    env: gym.Env, episodes: int, seed: int = 0, labels: Literal["actions", "subgoals"] = "actions"
 ) -> Demonstrations:
     """The scripted expert's episodes. Episode i starts from ``seed + i``.
 
-    :param labels: what the demonstrations hold as their actions: each step's action, each step's subgoal, or the
-        subgoal at only those steps where one is taken up
+    :param labels: what the demonstrations hold as each step's action
     """
-    if labels not in ("actions", "subgoals", "decisions"):
-        raise ValueError(f"labels is {labels!r}, but it must be 'actions', 'subgoals' or 'decisions'.")
-    task = ScriptedExpert(env).subgoals
+    if labels not in ("actions", "subgoals"):
+        raise ValueError(f"labels is {labels!r}, but it must be 'actions' or 'subgoals'.")
+    expert = ScriptedExpert(env)
     return Demonstrations.from_episodes(
-        (_play(env, task, seed + episode, labels) for episode in range(episodes)),
+        (_play(env, expert, seed + episode, labels) for episode in range(episodes)),
         env_id=env.unwrapped.spec.id if env.unwrapped.spec else None,
         observation_space=env.observation_space,
-        action_space=env.action_space if labels == "actions" else spaces.Discrete(len(task.names)),
+        action_space=env.action_space if labels == "actions" else spaces.Discrete(len(expert.subgoals.names)),
         metadata={"algo": "scripted expert", "seed": seed, "labels": labels},
         source="The scripted expert's episodes",
     )
 
 
-def _play(env: gym.Env, task: Subgoals, seed: int, labels: str) -> Episode:
-    observation, _ = env.reset(seed=seed)
-    seen, answers, rewards = [], [], []
-    subgoal, start, terminated, truncated = -1, None, False, False
+def _play(env: gym.Env, expert: ScriptedExpert, seed: int, labels: str) -> Episode:
+    seen, answers, rewards = [deepcopy(env.reset(seed=seed)[0])], [], []
+    check_situation(env)
+    task, subgoal, start, terminated, truncated = expert.subgoals, -1, None, False, False
     while not (terminated or truncated):
         (now,) = situations(env)
-        decides = subgoal < 0 or task.is_reached(subgoal, start, now) or task.is_missed(subgoal, start, now)
-        if decides:
-            subgoal, start = task.expert_subgoal(now), now
-        action = task.expert_action(now, subgoal) + int(first_values(env.action_space))
-        if decides or labels != "decisions":
-            seen.append(deepcopy(observation))
-            answers.append(action if labels == "actions" else subgoal)
-            rewards.append(0.0)
+        if subgoal < 0 or task.is_reached(subgoal, start, now) or task.is_missed(subgoal, start, now):
+            subgoal, start = expert.subgoal(now), now
+        action = expert.action(now, subgoal)
         observation, reward, terminated, truncated, _ = env.step(action)
-        rewards[-1] += float(reward)
-    return Episode(trees.stack([*seen, observation]), np.array(answers), np.array(rewards), bool(terminated))
+        seen.append(deepcopy(observation))
+        answers.append(action if labels == "actions" else subgoal)
+        rewards.append(float(reward))
+    return Episode(trees.stack(seen), np.array(answers), np.array(rewards), bool(terminated))

@@ -1,5 +1,6 @@
 """Hierarchically guided DAgger."""
 
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -19,7 +20,7 @@ from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.logs import dump_progress
 from sb3_ext.demos import trees
-from sb3_ext.envs.subgoals import INTERFACE, Subgoals, as_label, find_subgoals, situations
+from sb3_ext.envs.subgoals import INTERFACE, Subgoals, as_label, check_situation, find_subgoals, situations
 from sb3_ext.hierarchy.buffers import LabelBuffer, read_labels, save_labels
 from sb3_ext.hierarchy.policies import HierarchicalCnnPolicy, HierarchicalMultiInputPolicy, HierarchicalPolicy
 from sb3_ext.hierarchy.q_learning import QLearner
@@ -173,6 +174,9 @@ class HgDAgger(SeededAlgorithm):
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
+        check_situation(self.env)
+        if self.n_labels >= (self.max_labels or np.inf):
+            warnings.warn(f"All {self.max_labels:,} labels are spent. Raise max_labels to learn on.", stacklevel=2)
         callback.on_training_start(locals(), globals())
         going, rounds = True, 0
         while going and self.num_timesteps < total_timesteps and self.n_labels < (self.max_labels or np.inf):
@@ -213,6 +217,10 @@ class HgDAgger(SeededAlgorithm):
             info = infos[index]
             stretches[index].end(last_outcome(info), trees.map_leaves(np.array, info["terminal_observation"]))
             self._episode_num += 1
+            if "is_success" not in info:
+                warnings.warn(
+                    f"An episode's last info has no is_success, so it counts as failed: see {INTERFACE}.", stacklevel=1
+                )
             self._review(self._trails.pop(index), bool(info.get("is_success")))
         return going
 
@@ -337,15 +345,16 @@ class HgDAgger(SeededAlgorithm):
         dump_progress(self)
 
     def save_labels(self, path: str | Path) -> None:
-        """A model's file does not hold them."""
-        save_labels(path, self.histories)
+        """The expert's, which a model's file does not hold."""
+        save_labels(path, {level: self.histories[level] for level in self.expert_labels})
 
     def load_labels(self, path: str | Path) -> None:
-        """Add those of ``save_labels``. They are not counted again."""
-        limits = len(self.subgoal_names), max(spaces.flatdim(self.action_space), 2)
+        """Add those of ``save_labels``. They are not counted again, and take the place of ``warm_episodes``."""
+        limits = len(self.subgoal_names), spaces.flatdim(self.action_space)
         for name, (observations, labels) in read_labels(path, self.histories, limits).items():
             self.histories[name].add(observations, labels)
         self._meta_is_stale = self.histories["subgoals"].size() > 0
+        self._n_begun += self.warm_episodes * self._meta_is_stale
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "histories", "q_learner", "_trails", "_meta_is_stale"]

@@ -342,4 +342,6 @@ def _in_space(tensor: th.Tensor, space: spaces.Space) -> np.ndarray:
     stored = values.astype(space.dtype, copy=False)
     if stored.dtype.kind != "f" and stored is not values and not np.array_equal(stored, values):
         raise ValueError(f"Its values are not all {stored.dtype}.")
+    if not isinstance(space, spaces.Box) and not all(map(space.contains, stored)):
+        raise ValueError("A value is out of range.")
     return stored

@@ -34,6 +34,10 @@ def pursue(
     subgoal, steps = _checked(state, *endings.shape)
     is_over = (endings.cpu().numpy()[rows, subgoal] > 0) | (steps >= low.max_subgoal_steps) | (steps == 0)
     if episode_start is not None:
+        if np.size(episode_start) not in (1, len(rows)):
+            raise ValueError(
+                f"episode_start has {np.size(episode_start)} flags, but there are {len(rows)} observations."
+            )
         is_over |= np.asarray(episode_start, bool)
     if is_over.any():
         subgoal = np.where(is_over, choose(meta(tensors), temperature).cpu().numpy(), subgoal)

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from PIL import Image
 
+from sb3_ext import HgDAgger, MetaController
 from sb3_ext.envs.subgoals import record_expert
 from tests.driver import same, weights
 
@@ -44,6 +46,19 @@ def test_the_meta_controller_drives_a_runs_low_level_and_owes_its_labels(zoo):
     demos.save("labels.npz")
     result = zoo.train("meta_controller", "Rooms-v0", "--demos labels.npz", controllers=str(low.folder), **SMALL).result
     assert result["given"]["expert_labels"] == low.result["given"]["expert_labels"] + demos.n_steps
+    other = zoo.train("hg_dagger", "Rooms-v0", "--seed 2", **SMALL).folder
+    again = zoo(f"train -i logs/meta_controller/Rooms-v0_1 -n 2 --final-episodes 1 -params controllers:{other}").folder
+    driven = MetaController.load(again / "Rooms-v0.zip").controllers
+    assert same(driven.state_dict(), HgDAgger.load(other / "Rooms-v0.zip").policy.low.state_dict())
+    assert zoo.train("bc", "Rooms-v0", "--demos labels.npz", **SMALL).is_refusal("holds subgoals")
+
+
+def test_a_run_keeps_its_labels_for_the_next(zoo):
+    first = zoo.train("hg_dagger", "Rooms-v0", **SMALL)
+    second = zoo.train("hg_dagger", "Rooms-v0", f"-i {first.folder}", **SMALL)
+    kept = np.load(second.folder / "labels.npz")
+    bought = first.result["given"]["expert_labels"] + second.result["given"]["expert_labels"]
+    assert len(kept["subgoals/labels"]) + len(kept["actions/labels"]) == bought
 
 
 @pytest.mark.parametrize("algo", ["hg_dagger", "meta_controller", "dagger"])

@@ -201,3 +201,10 @@ def test_it_learns_on_after_its_memory_is_enlarged():
 def test_the_defaults_learn_with_one_environment():
     model = DncPPO("MlpPolicy", "CartPoleNoVel-v1", seed=0).learn(25_000)
     assert evaluate_policy(model, make_vec_env("CartPoleNoVel-v1", 10, seed=1))[0] > 100  # without memory, about 45
+
+
+def test_a_resized_memory_is_saved_so(tmp_path):
+    model = DncPPO("MlpPolicy", "CartPole-v1")
+    model.policy.core.resize(5)
+    model.save(tmp_path / "model")
+    assert DncPPO.load(tmp_path / "model").predict(np.zeros(4))[1].usage.shape == (1, 1, 5)

@@ -7,7 +7,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from sb3_ext import HgDAgger
-from sb3_ext.envs.subgoals import Subgoals
+from sb3_ext.envs.subgoals import Subgoals, record_expert
 from sb3_ext.hierarchy import LocalView, Pursuit, RoomPlanner
 from sb3_ext.hierarchy.stretches import Stretch
 from tests.driver import same
@@ -136,6 +136,26 @@ def test_a_task_that_breaks_the_interface_is_told_so(env):
         HgDAgger("MlpPolicy", env).learn(20)
 
 
+class Forgetful(WithSubgoals):
+    def step(self, action):
+        return self.env.step(action)
+
+
+def test_a_missing_situation_or_success_is_named():
+    with pytest.warns(UserWarning, match=f"is_success.*{INTERFACE}"):
+        HgDAgger("MlpPolicy", Forgetful(Shapes())).learn(7)
+    env = Shapes()
+    env.subgoals = Clockwork()
+    for use in (lambda: HgDAgger("MlpPolicy", env).learn(7), lambda: record_expert(env, 1)):
+        with pytest.raises(ValueError, match=f"situation.*{INTERFACE}"):
+            use()
+
+
+def test_the_scripted_experts_labels_are_checked():
+    with pytest.raises(ValueError, match=f"subgoal is 2.*{INTERFACE}"):
+        record_expert(WithSubgoals(Shapes(), Counting(2)), 1)
+
+
 def test_q_learning_needs_no_actions_and_survives_a_file(tmp_path):
     model = HgDAgger("MlpPolicy", WithSubgoals(Shapes(), NoActions()), low_level="q", seed=0).learn(40)
     model.save(tmp_path / "model")
@@ -150,7 +170,8 @@ def test_labels_go_through_a_file(tmp_path):
     first, second = (HgDAgger("MultiInputPolicy", WithSubgoals(Shapes("dict")), warm_episodes=1) for _ in range(2))
     first.learn(20).save_labels(tmp_path / "labels.npz")
     second.load_labels(tmp_path / "labels.npz")
-    for level, history in first.histories.items():
+    for level in first.expert_labels:
+        history = first.histories[level]
         assert history.size() == second.histories[level].size() > 0
         assert np.array_equal(history.labels, second.histories[level].labels)
         assert np.array_equal(history.observations["a"], second.histories[level].observations["a"])

@@ -163,6 +163,11 @@ def test_a_bad_label_or_observation_is_refused_and_not_kept(observation, subgoal
     assert model.history.size() == 0
 
 
+def test_a_discrete_observation_out_of_range_is_refused():
+    with pytest.raises(ValueError, match="out of range"):
+        MetaController("MlpPolicy", observation_space=spaces.MultiDiscrete([10, 2])).collect([10, 0], 0)
+
+
 class Always:
     def __init__(self, action):
         self.action = action

@@ -132,6 +132,10 @@ def test_the_detectors_fire_in_order_on_a_play_through_of_the_room():
     assert info["is_success"]
 
 
+def test_the_expert_clears_the_room_while_it_keeps_to_each_subgoal():
+    assert (record_expert(gym.make("MontezumaRoom-v0"), 12).returns == 400).sum() >= 11  # actions stick at random
+
+
 def test_a_fall_ends_the_episode_and_reaches_nothing():
     env = gym.make("MontezumaRoom-v0").unwrapped
     env.reset(seed=0)

@@ -12,7 +12,7 @@ from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.vec_env import VecEnv
 
 from zoo.agents.spaces import observation_kind
-from zoo.config.run_config import RunConfig
+from zoo.config.run_config import SUPPLIED, RunConfig
 from zoo.errors import InputError, blame_input
 
 _NOISES: dict[str, Any] = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
@@ -60,6 +60,8 @@ def copy_weights(source: BaseAlgorithm, model: BaseAlgorithm) -> None:
     for name, own_state in model.get_parameters().items():
         if "param_groups" in own_state:  # an optimizer takes the moments, and keeps this run's settings
             parameters[name]["param_groups"] = own_state["param_groups"]
+        elif name in SUPPLIED:  # such as controllers, which this run was given
+            parameters[name] = own_state
     model.set_parameters(parameters, device=model.device)
     for name in source._get_torch_save_params()[1]:
         tensor, own = (recursive_getattr(side, name, None) for side in (source, model))

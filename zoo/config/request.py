@@ -87,7 +87,7 @@ def _inherit_teaching(settings: Located, inherited: Located) -> None:
     if len(kinds) == 1 and inherited["env"] == settings["env"] and inherited.only("demos", "expert"):
         for key in TEACHING:
             settings.pop(key, None)
-        settings.absorb(inherited.only(*TEACHING))
+        settings.absorb(inherited.only(*TEACHING, "controllers"))
 
 
 def _drop_replaced_teaching(settings: Located, overrides: Located) -> None:

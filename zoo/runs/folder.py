@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from zoo.errors import InputError, suggest
 from zoo.scoring.result import RESULT_FILE
 
+LABELS_FILE = "labels.npz"
 _STEPS_ZIP = re.compile(r"rl_model_(\d+)_steps\.zip")
 
 
@@ -122,6 +123,10 @@ class RunFolder:
     @property
     def replay_buffer(self) -> Path:
         return self.path / "replay_buffer.pkl"
+
+    @property
+    def labels(self) -> Path:
+        return self.path / LABELS_FILE
 
     @property
     def result(self) -> Path:

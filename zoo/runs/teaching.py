@@ -145,6 +145,9 @@ class Teaching:
             raise InputError(
                 f"{config.settings.origins['n_demos']}: n_demos is {count:,}, but {source} has {demos.summary()}."
             )
+        wanted = "subgoals" if self.controllers else "actions"
+        if (held := demos.metadata.get("labels", wanted)) != wanted:
+            raise InputError(f"{source} holds {held}, but {config.spec.name} learns {wanted} in {config.env}.")
         demos = self._fitted(demos[:count])
         for key, own in describe_task(config).items():
             if (made_with := demos.metadata.get(key, own) or None) != (own or None):

@@ -148,6 +148,8 @@ def _finish(run: Run, keeper: Keeper) -> Result:
     folder, model = run.folder, run.model
     with run.stop.shield():
         run.keep(folder.model)
+        if run.config.spec.learns_from == "subgoals":  # they cost an expert's time
+            model.save_labels(folder.labels)  # type: ignore[attr-defined]
         if (normalizer := model.get_vec_normalize_env()) is not None:  # for scripts that were written for RL Zoo
             with atomic_write(folder.normalization) as file:
                 pickle.dump(normalizer, file)

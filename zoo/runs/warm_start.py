@@ -16,6 +16,7 @@ from zoo.config.yaml_file import Located
 from zoo.errors import InputError, blame_input, blame_run
 from zoo.runs.distillation import can_be_taught, distil
 from zoo.runs.experts import check_wrappers
+from zoo.runs.folder import LABELS_FILE
 from zoo.runs.run import Run
 
 
@@ -60,6 +61,10 @@ def _take_over(agent: Agent, trained_on: str | None, config: RunConfig, model: B
         apply_statistics(model.env, agent.statistics, frozen=False)
     if config.spec.self_play and (agent.config.env, agent.config.env_kwargs) == (config.env, config.env_kwargs):
         model.replay_buffer = agent.model.replay_buffer  # type: ignore[attr-defined]
+    if config.spec.learns_from == "subgoals" and (labels := path.with_name(LABELS_FILE)).exists():
+        with blame_input(f"{labels} cannot be loaded", "Move it away to start without labels."):
+            model.load_labels(labels)  # type: ignore[attr-defined]
+        print(f"The labels start as {labels}.", file=sys.stderr)
     replay = path.with_name("replay_buffer.pkl")
     if isinstance(model, OffPolicyAlgorithm) and replay.exists():
         wanted = _build_of(model.replay_buffer)
