@@ -196,7 +196,16 @@ class Blind(gym.Wrapper):
     [
         (5000, {"warm_episodes": 10}),
         (4000, {"mode": "cloning"}),
-        (30_000, {"low_level": "q", "learning_rate": 3e-3, "exploration_steps": 1000, "meta_gradient_steps": 4}),
+        (
+            30_000,
+            {
+                "low_level": "q",
+                "gamma": 0.8,
+                "warm_episodes": 1200,
+                "exploration_steps": 1500,
+                "meta_gradient_steps": 4,
+            },
+        ),
     ],
 )
 def test_it_learns_small_mazes(steps, kwargs):
