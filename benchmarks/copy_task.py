@@ -14,7 +14,7 @@ BITS, LONGEST, BATCH = 8, 8, 16
 
 
 class Lstm(nn.Module):
-    """With as many parameters as the default DNC, or a few more."""
+    """With a few more parameters than the default DNC."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -24,12 +24,12 @@ class Lstm(nn.Module):
         return self.output(self.lstm(inputs)[0]), None
 
 
-NETS: dict[str, tuple[Callable[[], nn.Module], float]] = {
-    "DNC": (lambda: DNC(BITS + 2, output_size=BITS), 3e-3),
-    "DNC, sharpened links": (lambda: DNC(BITS + 2, output_size=BITS, sharpen_links=True), 3e-3),
-    "LSTM": (Lstm, 1e-2),
+NETS: dict[str, tuple[Callable[[], nn.Module], float, int]] = {
+    "DNC": (lambda: DNC(BITS + 2, output_size=BITS), 3e-3, 4000),
+    "LSTM": (Lstm, 2e-2, 4000),
+    "LSTM, trained for longer": (Lstm, 2e-2, 20_000),
 }
-"""Each with its learning rate."""
+"""Each with its learning rate and its updates."""
 
 
 def answer(net: nn.Module, length: int, batch: int) -> tuple[Tensor, Tensor]:
@@ -61,15 +61,14 @@ def accuracy(net: nn.Module, length: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--updates", type=int, default=4000)
     args = parser.parse_args()
     th.set_num_threads(1)
-    for name, (make, rate) in NETS.items():
+    for name, (make, rate, updates) in NETS.items():
         print(f"{name}, {sum(p.numel() for p in make().parameters()):,} parameters: bits right at length 8, 16 and 64")
         for seed in args.seeds:
             th.manual_seed(seed)
             net, began = make(), time.perf_counter()
-            train(net, rate, args.updates)
+            train(net, rate, updates)
             seconds, scores = time.perf_counter() - began, [accuracy(net, 8), accuracy(net, 16)]
             if isinstance(net, DNC):
                 net.resize(160)  # a cell for each of the 129 steps
