@@ -39,6 +39,9 @@ benchmark: $(VENV)/.benchmark $(VENV)/.imitation
 	$(BIN)/python benchmarks/dnc_training.py
 	$(BIN)/python benchmarks/copy_task.py
 	$(BIN)/python benchmarks/meta_controller.py
+	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/many_results.py
+	$(BIN)/python benchmarks/interval_coverage.py
 
 imitation: $(VENV)/.core $(VENV)/.imitation
 

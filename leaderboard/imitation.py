@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
@@ -10,8 +11,9 @@ import gymnasium as gym
 
 from zoo.config.options import FINAL_SEED
 from zoo.config.yaml_file import Located
+from zoo.report.board import Row
 from zoo.report.collect import collect
-from zoo.report.ranking import Row, rank
+from zoo.report.ranking import rank
 
 FOLDER = Path(__file__).resolve().with_name("imitation")
 REFERENCES = FOLDER / "references.json"
@@ -40,7 +42,9 @@ def measure_references(env_id: str, seed: int = FINAL_SEED, episodes: int = 100)
 class Results:
     def __init__(self) -> None:
         self.references = json.loads(REFERENCES.read_text())
-        self.rows = {table.env: table.rows for table in rank(*collect([FOLDER])).tables}
+        self.rows: dict[str, list[Row]] = defaultdict(list)
+        for table in rank(*collect([FOLDER])).tables:
+            self.rows[table.env] += table.rows
 
     def scores(self, env: str, row: Row) -> list[float]:
         low, high = self.references[env]["random"], self.references[env]["expert"]

@@ -199,12 +199,16 @@ class WithSubgoals(gym.Wrapper):
 class Interrupt(BaseCallback):
     """Once, at the step that the file ``interrupt`` names, signals its own process or waits to be signalled."""
 
+    def __init__(self, folder="."):
+        super().__init__()
+        self.folder = folder
+
     def _on_step(self):
-        order = Path("interrupt")
+        order = Path(self.folder, "interrupt")
         if order.exists():
             step, action = order.read_text().split()
             if self.num_timesteps >= int(step):
-                order.rename("reached")
+                order.rename(order.with_name("reached"))
                 if action.startswith("SIG"):
                     os.kill(os.getpid(), signal.Signals[action])
                 else:

@@ -4,6 +4,9 @@ import difflib
 import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
+
+from sb3_ext.common.extras import MissingExtraError, require
 
 
 class ZooError(Exception):
@@ -45,10 +48,32 @@ def describe(error: BaseException) -> str:
     return text if len(text) <= 400 else text[:400] + "..."
 
 
+def printable(text: str) -> str:
+    """Control characters are spelt out, so that a file can neither drive a terminal nor break a line."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def need(module: str, extra: str, purpose: str) -> Any:
+    """Import a module that one of the project's extras installs."""
+    try:
+        return require(module, extra, purpose)
+    except MissingExtraError as error:
+        raise InputError(str(error)) from error
+
+
 def refuse_newer(label: str, version: int, known: int) -> None:
     """Refuse a file whose format is from a later release."""
     if version > known:
         raise InputError(f"{label} has format {version}, but this zoo reads up to format {known}. Upgrade sb3-ext.")
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Say where the bad input of the block came from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
 
 
 @contextmanager

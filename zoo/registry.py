@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "sb3_zoo.algorithms"
 HYPERPARAMS_FOLDER = Path(__file__).resolve().parents[1] / "hyperparams"
+AN_EXPERT = "an expert"
 
 _POLICIES = {"vector": "MlpPolicy", "image": "CnnPolicy", "dict": "MultiInputPolicy"}
 
@@ -72,6 +73,13 @@ class AlgoSpec:
     def steps_env(self) -> bool:
         """Whether its budget is spent in the environment."""
         return not (self.offline or self.self_play)
+
+    @property
+    def input_kind(self) -> str:
+        """The leaderboard ranks it only against those with the same."""
+        if self.learns_from == "demonstrations":
+            return "demonstrations alone" if self.offline else "demonstrations and interaction"
+        return AN_EXPERT if self.learns_from in ("expert", "subgoals") else self.learns_from
 
     @property
     def hyperparams_file(self) -> Path:

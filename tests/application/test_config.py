@@ -129,7 +129,7 @@ def test_a_bad_line_is_refused_by_file_and_line(zoo, line, phrases):
         ("-conf absent.yml", "absent.yml cannot be read"),
         ("-i absent.zip", "does not exist"),
         ("--resume absent", "does not exist"),
-        ("-optimize --n-trials 3", "does not search"),
+        ("--n-trials 3", "Add -optimize"),
     ],
 )
 def test_bad_flags_are_refused_before_a_folder_is_made(zoo, flags, phrase):

@@ -1,19 +1,15 @@
-import json
+import csv
+import html
 import os
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 
-from tests.driver import finish
-
-
-def write(name, algo="ppo", seed=0, score=1.0, **fields):
-    result = {"format": 1, "algo": algo, "env": "Toy-v0", "seed": seed, "steps": 100, "train_seconds": 2.0}
-    result |= {"metric": "return", "scores": [score - 1, score + 1], "mean": score} | fields
-    folder = Path("logs", algo, f"Toy-v0_{name}")
-    folder.mkdir(parents=True)
-    (folder / "result.json").write_text(json.dumps(result))
-    return folder / "result.json"
+from tests.driver import finish, same, weights
+from tests.results import AWKWARD, write
 
 
 def test_rows_are_ranked_by_their_mean_over_seeds(zoo):
@@ -22,7 +18,87 @@ def test_rows_are_ranked_by_their_mean_over_seeds(zoo):
     (table,) = zoo("leaderboard logs logs/ppo --json").json["tables"]
     rows = [(row["algo"], row["mean"], row["std"], row["seeds"]) for row in table["rows"]]
     assert rows == [("dqn", 25, None, [0]), ("ppo", 20, pytest.approx(200**0.5), [0, 1])]
-    assert zoo("leaderboard").out.splitlines()[4].split() == ["ppo", "20.0", "14.1", "10.0", "2", "100", "2.0", "s"]
+    assert [row["interval"] for row in table["rows"]] == [None, pytest.approx([20 - 127.062, 20 + 127.062], abs=1e-3)]
+    assert " ".join(zoo("leaderboard").out.splitlines()[4].split()) == "2 ppo 20.0 -107.1 to 147.1 1 10.0 2 100 2.0 s"
+
+
+def test_a_row_says_whom_it_cannot_be_told_from(zoo):
+    for algo, level in {"a2c": 100, "dqn": 99.5, "ppo": 50, "sac": 49.5}.items():
+        for seed in range(3):
+            write(seed, algo, seed, level + seed)
+    assert [row["too_close_to"] for row in zoo("leaderboard --json").json["tables"][0]["rows"]] == [[], [1], [], [3]]
+
+
+def test_only_agents_that_were_given_the_same_are_ranked_together(zoo):
+    for algo in ("ppo", "qep", "bc", "advil", "gail", "dagger", "hg_dagger", "alphazero"):
+        write(1, algo)
+    write(2, given={"trained_agent": True})
+    write(1, "theirs", given={"kind": "an expert"})
+    tables = zoo("leaderboard --json").json["tables"]
+    assert {table["given"]: sorted(row["algo"] for row in table["rows"]) for table in tables} == {
+        "reward": ["ppo", "qep"],
+        "reward, from a trained agent": ["ppo"],
+        "demonstrations alone": ["advil", "bc"],
+        "demonstrations and interaction": ["gail"],
+        "an expert": ["dagger", "hg_dagger", "theirs"],
+        "self-play": ["alphazero"],
+    }
+
+
+def test_algorithms_are_compared_over_the_tasks_that_they_share(zoo):
+    for env, algo, scores in [("A", "ppo", [9, 9]), ("A", "dqn", [0, 4]), ("B", "ppo", [1, 1]), ("B", "dqn", [1, 2])]:
+        for seed, score in enumerate(scores):
+            write(f"{env}{seed}", algo, seed, score, env=env, config={"gamma": env})
+    write("A", "a2c", score=3, env="A")
+    write("C", "ppo", env="C")
+    board = zoo("leaderboard --json").json
+    (overall,) = board["overall"]
+    assert [board["tables"][index]["scale"] for index in overall["tables"]] == [[-1, 9], [0, 2]]
+    # Scaled, ppo has 1, 1 and 0.5, 0.5, and dqn 0.1, 0.5 and 0.5, 1.
+    rows = [(row["algo"], row["iqm"], row["beats_next"]) for row in overall["rows"]]
+    assert rows == [("ppo", 0.75, (1 + 0.25) / 2), ("dqn", 0.5, None)]
+    assert "cannot tell 1 from 2" in zoo("leaderboard").out
+
+
+def test_curves_are_averaged_by_steps_and_by_time(zoo):
+    for seed, points in enumerate([[(1, 0), (3, 4)], [(3, 2), (5, 8)]]):
+        curve = [{"steps": 50 * (n + 1), "seconds": time, "mean": mean} for n, (time, mean) in enumerate(points)]
+        write(seed, seed=seed, curve=curve)
+    assert zoo("leaderboard --json").json["tables"][0]["rows"][0]["curves"] == {
+        "steps": {"x": [50, 100], "y": [1, 6], "low": [0, 4], "high": [2, 8]},
+        "seconds": {"x": [2, 4], "y": [2, 4.5], "low": [2, 4], "high": [2, 5]},
+    }
+
+
+@pytest.mark.parametrize("algo", ["qep", "dqn"])
+def test_a_rows_command_trains_the_run_again(zoo, algo):
+    first = zoo.train(algo, flags="-n 64 -params policy_kwargs:dict(net_arch=[4],activation_fn=nn.Tanh)").folder
+    command = shlex.split(zoo("leaderboard --json").json["tables"][0]["rows"][0]["command"])
+    assert same(weights(zoo(f"{shlex.join(command[1:])} --final-episodes 3").folder), weights(first))
+    assert len(zoo("leaderboard --json").json["tables"][0]["rows"]) == 1
+
+
+def test_rl_zoos_runs_are_ranked_and_marked(zoo):
+    write(1, score=15)
+    for number in (2, 3, 4):
+        run = Path(f"logs/ppo/Toy-v0_{number}")
+        (run / "Toy-v0").mkdir(parents=True)
+        (run / "Toy-v0.zip").touch()
+        (run / "Toy-v0/config.yml").write_text("policy: MlpPolicy\nn_timesteps: 30")
+        (run / "Toy-v0/args.yml").write_text(f"algo: ppo\nenv: Toy-v0\nseed: {number}\nenv_kwargs: null")
+        (run / "0.monitor.csv").write_text('#{"t_start": 1}\nr,l,t\r\n4,10,1.0\r\n8,20,5.0\r\n9,')
+    np.savez("logs/ppo/Toy-v0_2/evaluations.npz", timesteps=[10, 20], results=[[50, 70], [10, 30]])
+    Path("logs/ppo/Toy-v0_4/evaluations.npz").write_text("cut off")
+    board = zoo("leaderboard --json").json
+    rows = board["tables"][0]["rows"]
+    assert [(row["mean"], row["steps"], row["scored_by"]) for row in rows] == [
+        (20, 20, "RL Zoo's last evaluation in training"),
+        (15, 100, None),
+        (6, 30, "RL Zoo's last 100 training episodes"),
+    ]
+    assert rows[0]["curves"]["seconds"]["x"] == [1, 3]
+    assert [problem["status"] for problem in board["problems"]] == ["broken"]
+    assert "20.0†" in zoo("leaderboard").out
 
 
 def test_unlike_runs_are_never_averaged(zoo):
@@ -64,12 +140,24 @@ def test_users_text_stays_text(zoo):
     assert r"map:[/bold]:smile:\x1b[2J" in zoo("leaderboard").out
 
 
+def test_markdown_and_csv(zoo):
+    write(1, score=-2.5, algo="a", env=AWKWARD, config={"env_wrapper": f"{AWKWARD}\n# b"})
+    write(2).write_text("{")
+    page = MarkdownIt().enable("table").render(zoo("leaderboard --markdown").out)
+    assert f"<h3>{html.escape(AWKWARD)}, given reward</h3>" in page
+    assert f">a env_wrapper:{html.escape(AWKWARD)}\\n# b</td>" in page
+    assert "<li>broken: logs/ppo/Toy-v0_2. " in page
+    row, problem = csv.DictReader(zoo("leaderboard --csv").out.splitlines())
+    assert (row["env"], row["mean"], row["low"], row["seeds"]) == (f"'{AWKWARD}", "-2.5", "", "1")
+    assert (problem["mean"], problem["problem"][:7]) == ("", "broken:")
+
+
 def test_a_terminal_that_knows_only_ascii(zoo):
     write(1, env_kwargs={"map": "Zoë"})
     outcome = finish(zoo.launch("leaderboard", env=os.environ | {"PYTHONIOENCODING": "ascii"}))
-    assert (outcome.status, outcome.out.splitlines()[0]) == (0, r"Toy-v0 map:Zo\xeb")
+    assert (outcome.status, outcome.out.splitlines()[0]) == (0, r"Toy-v0 map:Zo\xeb, given reward")
 
 
 def test_a_folder_without_runs(zoo):
     assert zoo("leaderboard absent").is_refusal("absent does not exist")
-    assert zoo("leaderboard .").is_refusal("no run")
+    assert zoo("leaderboard .").is_refusal("no run", "sweep --algos")

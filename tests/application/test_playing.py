@@ -76,11 +76,12 @@ def test_games_that_end_by_an_illegal_move_are_counted_on_both_sides(zoo, runs):
     assert "of the wins were by an opponent's illegal move" in outcome.out
 
 
-def test_both_kinds_of_agent_share_a_table(zoo, runs):
-    (table,) = zoo(f"leaderboard {runs['three']} {runs['ppo']} --json").json["tables"]
-    assert table["match"] == {"opponent": "mcts:4", "opening_moves": 2}
-    variants = {row["algo"]: row["variant"] for row in table["rows"]}
-    assert variants == {"alphazero": {"simulations": 8}, "ppo_mask": {"opponent": "mcts:2"}}
+def test_both_kinds_of_agent_have_the_same_task(zoo, runs):
+    tables = zoo(f"leaderboard {runs['three']} {runs['ppo']} --json").json["tables"]
+    assert tables[0]["match"] == tables[1]["match"] == {"opponent": "mcts:4", "opening_moves": 2}
+    assert tables[0]["env_kwargs"] == tables[1]["env_kwargs"]
+    variants = {table["given"]: table["rows"][0]["variant"] for table in tables}
+    assert variants == {"self-play": {"simulations": 8}, "reward": {"opponent": "mcts:2"}}
     assert "Connect3x3-v0, against mcts:4" in zoo(f"leaderboard {runs['ppo']}").out
 
 

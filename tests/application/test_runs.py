@@ -132,7 +132,12 @@ def test_a_new_run_starts_from_a_plain_sb3_zip(zoo):
 
 @pytest.mark.parametrize(
     ("line", "status"),
-    [("train --help", 0), ("enjoy -h", 0), ("evaluate -h", 0), ("train --algo qepp", 2), ("leaderboard", 2)],
+    [
+        *((f"{command} -h", 0) for command in ("train", "enjoy", "evaluate", "sweep", "tune")),
+        ("train --algo qepp", 2),
+        ("leaderboard", 2),
+        (f"leaderboard {ROOT}/leaderboard/control --html board.html", 0),
+    ],
 )
 def test_these_import_no_torch(line, status, tmp_path):
     command, *flags = line.split()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import sb3_ext
-from zoo.cli import enjoy, evaluate, leaderboard, play, record, train
+from zoo.cli import enjoy, evaluate, leaderboard, play, record, sweep, train, tune
 from zoo.cli.parsing import Parser
 from zoo.errors import Stopped, ZooError
 
@@ -22,6 +22,8 @@ _COMMANDS = {
     "enjoy": enjoy,
     "play": play,
     "record": record,
+    "sweep": sweep,
+    "tune": tune,
     "leaderboard": leaderboard,
 }
 

@@ -5,42 +5,23 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from zoo.cli.parsing import add_task_arguments, seconds, task_overrides, user_path, whole
+from zoo.cli import tune
+from zoo.cli.parsing import seconds, user_path, whole
+from zoo.cli.settings import add_setting_arguments, setting_overrides
 from zoo.config.options import EVAL_WIDTH, MAX_EPISODES, Options
-from zoo.config.sources import parse_pairs
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError
 from zoo.runs.folder import RunFolder, model_file
 
-_SETTING_FLAGS = {
-    "n_timesteps": "-n",
-    "seed": "--seed",
-    "demos": "--demos",
-    "expert": "--expert",
-    "n_demos": "--n-demos",
-}
 _FREE_ON_RESUME = ("device", "num_threads", "verbose", "progress", "checkpoint_seconds")
-_TUNING = ("-optimize", "--optimize-hyperparameters", "--n-trials", "--n-jobs", "--sampler", "--pruner", "--storage")
-
-
-class _NoTuning(argparse.Action):
-    def __call__(self, parser: object, namespace: object, values: object, option_string: str | None = None) -> None:
-        raise InputError(f"{option_string}: this zoo does not search hyperparameters. Set them with -params or -conf.")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_task_arguments(parser)
+    add_setting_arguments(parser)
     add = parser.add_argument
     add("--resume", type=user_path, metavar="RUN", help="go on with a run, to the budget that it was given")
-    add("-n", "--n-timesteps", type=whole(-1), metavar="N", help="the budget (default: the hyperparameter file's)")
     add("--seed", type=whole(-1, 2**32 - 1), help="default: a random one, which is recorded")
-    add("-f", "--log-folder", type=user_path, metavar="FOLDER", help="where runs go (default: logs)")
-    add("-conf", "--conf-file", type=user_path, metavar="FILE", help="a hyperparameter file, or a run's config.yml")
-    add("-params", "--hyperparams", nargs="+", action="extend", metavar="KEY:VALUE", help="override settings")
     add("-i", "--trained-agent", metavar="RUN_OR_ZIP", help="start from this agent, which may be an imitator")
-    add("--demos", metavar="FILE", help="demonstrations to imitate: a file, a folder, or a Minari id")
-    add("--expert", metavar="RUN_OR_ZIP", help="an agent to imitate, an algorithm that trains one, or `scripted`")
-    add("--n-demos", type=whole(1), metavar="K", help="episodes to take of --demos, or to record of the expert")
     add("--vec-env", choices=["dummy", "subproc"], help="environments in this process (default), or one in each")
     add(
         "--eval-freq",
@@ -73,11 +54,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--log-interval", type=whole(-1), metavar="N", help="passed to learn (default: the algorithm's)")
     add("-P", "--progress", action="store_true", default=None, help="a progress bar, even outside a terminal")
     add("--verbose", type=whole(0), metavar="LEVEL", help="0: only the score; 1: progress (default); 2: SB3's tables")
-    add(*_TUNING, "--study-name", nargs="?", action=_NoTuning, dest="tuning", help=argparse.SUPPRESS)
+    add("-optimize", "--optimize-hyperparameters", action="store_true", help="search hyperparameters, as `tune` does")
+    tune.add_study_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    overrides = _overrides(args)
+    if args.optimize_hyperparameters:
+        if args.resume or args.trained_agent:
+            raise InputError("-optimize takes neither --resume nor -i. The same command again goes on with its study.")
+        return tune.run(args)
+    if given := [flag for key, flag in args.study_flags.items() if getattr(args, key) is not None]:
+        raise InputError(f"{given[0]} is for a search of hyperparameters. Add -optimize, or leave it out.")
+    overrides = setting_overrides(args)
+    if args.trained_agent:
+        overrides.put("trained_agent", str(model_file(user_path(args.trained_agent)).resolve()), "-i")
     options = Options.pick(vars(args))
     if options.get("tensorboard_log"):  # a resume may be started from another folder
         options["tensorboard_log"] = str(user_path(options["tensorboard_log"]).resolve())
@@ -95,25 +85,6 @@ def run(args: argparse.Namespace) -> None:
             folder, result = training.start(config, Options(**options), args.log_folder or Path("logs"), args.as_typed)
     print(result.summary())
     print(folder.path)
-
-
-def _overrides(args: argparse.Namespace) -> Located:
-    """Flags win over ``-params``. As in RL Zoo, -1 and an empty text mean that a flag was not given."""
-    overrides = parse_pairs(args.hyperparams or [], "-params")
-    env_kwargs = overrides.get("env_kwargs")
-    overrides.absorb(task_overrides(args))
-    if isinstance(env_kwargs, dict):
-        overrides["env_kwargs"] = env_kwargs | overrides["env_kwargs"]
-    for key, flag in _SETTING_FLAGS.items():
-        if getattr(args, key) not in (None, -1):
-            overrides.put(key, getattr(args, key), flag)
-    if "" in (args.demos, args.expert):  # as from a variable that is not set; the default expert is not meant
-        raise InputError(
-            f"{'--demos' if args.demos == '' else '--expert'} is empty. Name a file, or leave the flag out."
-        )
-    if args.trained_agent:
-        overrides.put("trained_agent", str(model_file(user_path(args.trained_agent)).resolve()), "-i")
-    return overrides
 
 
 def _inherited(overrides: Located) -> Located | None:

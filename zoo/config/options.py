@@ -31,11 +31,15 @@ RESERVED_SEEDS = range(FINAL_SEED, SELECTION_SEED + MAX_EPISODES)
 
 @dataclass(frozen=True)
 class Options:
-    """Stored as a run's ``args.yml``. Each field is a flag of ``train``. None leaves the choice to the run."""
+    """Stored as a run's ``args.yml``. None leaves the choice to the run.
+
+    Each field is a flag of ``train``, but ``final_seed``, by which tuning keeps away from the final scores' episodes.
+    """
 
     eval_freq: int | None = None
     eval_episodes: int | None = None
     final_episodes: int | None = None
+    final_seed: int = FINAL_SEED
     n_eval_envs: int = EVAL_WIDTH
     save_freq: int | None = None
     save_replay_buffer: bool = False

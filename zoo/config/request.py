@@ -1,15 +1,16 @@
 """Puts a new run's configuration together from what ``train`` was given."""
 
+import json
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
 import gymnasium as gym
 
-from zoo.config.arguments import as_mapping
+from zoo.config.arguments import as_mapping, convert
 from zoo.config.env_ids import find_env, is_atari
 from zoo.config.options import RESERVED_SEEDS
-from zoo.config.run_config import TEACHING, TRAINING_TABLE, RunConfig, check
+from zoo.config.run_config import TEACHING, TRAINING_TABLE, RunConfig, check, default_arguments
 from zoo.config.sources import choose_entry, is_one_run, read_conf
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError
@@ -56,15 +57,11 @@ class Request:
                 f"{settings.origins['env_kwargs']}: {config.spec.name} plays all seats itself, so it takes no {key}. "
                 "The setting eval_opponent says whom it is scored against."
             )
-        if config.seed + config.n_envs > RESERVED_SEEDS.start and config.seed < RESERVED_SEEDS.stop:
-            raise InputError(
-                f"{settings.origins['seed']}: the seeds from {RESERVED_SEEDS.start} to {RESERVED_SEEDS.stop} are kept "
-                "for evaluation. Choose another."
-            )
+        check_seed(config.settings)
         return config
 
     def _from_file(self) -> Located:
-        content = read_conf(self.conf) if self.conf else None
+        content = _of_result(read_conf(self.conf)) if self.conf else None
         repeated = content if content and is_one_run(content) else Located()
         known = {"algo": "ppo", "env": "CartPole-v1"} | (self.inherited or {}) | repeated | self.overrides
         spec = find_algorithm(str(known["algo"]))
@@ -79,6 +76,25 @@ class Request:
         if packages:
             settings.put("gym_packages", packages, "--gym-packages")
         return settings
+
+
+def check_seed(settings: Located) -> None:
+    origin = settings.origins["seed"]
+    seed = convert("seed", settings["seed"], int, origin)
+    if seed + settings.get("n_envs", 1) > RESERVED_SEEDS.start and seed < RESERVED_SEEDS.stop:
+        raise InputError(
+            f"{origin}: the seeds from {RESERVED_SEEDS.start} to {RESERVED_SEEDS.stop} are kept for evaluation. "
+            "Choose another."
+        )
+
+
+def _of_result(content: Located) -> Located:
+    """The settings in a run's ``result.json``, less the defaults that it adds. Any other file is left as it is."""
+    settings = content.get("config")
+    if "scores" not in content or not isinstance(settings, Located) or "algo" not in settings:
+        return content
+    defaults = json.loads(json.dumps(default_arguments(find_algorithm(str(settings["algo"])))))
+    return settings.only(*(key for key in settings if key not in defaults or settings[key] != defaults[key]))
 
 
 def _inherit_teaching(settings: Located, inherited: Located) -> None:

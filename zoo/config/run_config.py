@@ -1,5 +1,6 @@
 """A run's checked configuration: everything that decides what it learns."""
 
+import inspect
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -173,6 +174,16 @@ def check(given: Located) -> RunConfig:
         normalize=_normalize(settings),
         model_kwargs={key: value for key, value in values.items() if key not in _SETTINGS},
     )
+
+
+def default_arguments(spec: AlgoSpec) -> dict[str, Any]:
+    """The hyperparameters' defaults as ``result.json`` gives them, where one that is no plain value is described."""
+    defaults = {}
+    for name, parameter in inspect.signature(spec.load_class()).parameters.items():
+        if parameter.default is not parameter.empty and name not in ("seed", "_init_setup_model", *_FLAGS, *SUPPLIED):
+            plain = isinstance(parameter.default, int | float | str | tuple | None)
+            defaults[name] = parameter.default if plain else repr(parameter.default)
+    return defaults
 
 
 def _check_combinations(values: dict[str, Any], origins: dict[str, str], algo: str, takes_noise: bool) -> None:

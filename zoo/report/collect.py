@@ -1,45 +1,39 @@
-"""Finds runs. Of a finished one, only ``result.json`` is read."""
+"""Finds runs. Of one that this zoo finished, only ``result.json`` is read."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
-
-from pydantic import BaseModel
 
 from zoo.errors import InputError
+from zoo.report.board import Problem
+from zoo.report.rl_zoo import read_foreign_run
 from zoo.runs.folder import RunFolder
 from zoo.scoring.result import RESULT_FILE, Result, read_result
 
-
-class Problem(BaseModel):
-    """A run that has no score."""
-
-    run: str
-    status: Literal["unfinished", "failed", "broken", "unscored"]
-    reason: str
+_HOW = "`train` makes a run, and `sweep` several, as in: sb3-zoo sweep --algos qep ppo --envs CartPole-v1"
 
 
 def collect(folders: Sequence[Path]) -> tuple[dict[Path, Result], list[Problem]]:
     """The results under ``folders`` by their run, and the runs without one. Each counts once, however it is reached."""
     for folder in folders:
         if not folder.exists():
-            raise InputError(f"{folder} does not exist. Name a folder that holds runs, or train one first.")
+            raise InputError(f"{folder} does not exist. Name a folder that holds runs. {_HOW}")
     visited: set[Path] = set()
     results, problems = {}, []
     for run in (
         run for folder in folders for run in _runs(folder.parent if folder.name == RESULT_FILE else folder, visited)
     ):
-        if not (run / RESULT_FILE).exists():
-            problems.append(_without_result(RunFolder(run, "")))
-            continue
         try:
-            results[run] = read_result(run / RESULT_FILE)
+            found = read_result(run / RESULT_FILE) if (run / RESULT_FILE).exists() else _without_result(run)
         except InputError as error:
-            problems.append(Problem(run=str(run), status="broken", reason=str(error)))
+            found = Problem(run=str(run), status="broken", reason=str(error))
+        if isinstance(found, Problem):
+            problems.append(found)
+        else:
+            results[run] = found
     if not results and not problems:
-        raise InputError(f"There is no run in {', '.join(map(str, folders))}. Train one first.")
+        raise InputError(f"There is no run in {', '.join(map(str, folders))}. {_HOW}")
     return results, problems
 
 
@@ -62,13 +56,14 @@ def _looks_like_a_run(folder: Path) -> bool:
     return any(config.with_name("args.yml").exists() for config in folder.glob("*/config.yml"))
 
 
-def _without_result(folder: RunFolder) -> Problem:
-    run = str(folder.path)
+def _without_result(path: Path) -> Problem | Result:
+    run, folder = str(path), RunFolder(path, "")
     if folder.failure.is_file():
         reason = folder.failure.read_text(encoding="utf-8", errors="replace").partition("\n")[0]
         return Problem(run=run, status="failed", reason=reason)
     if folder.checkpoint.exists():
         return Problem(run=run, status="unfinished", reason="It is running, or `train --resume` will finish it.")
-    if (found := RunFolder.find(folder.path)) and found.model.exists():
-        return Problem(run=run, status="unscored", reason=f"It has a model but no {RESULT_FILE}; `evaluate` scores it.")
+    if (found := RunFolder.find(path)) and found.model.exists():
+        reason = f"It has a model but no {RESULT_FILE}; `evaluate` scores it."
+        return read_foreign_run(found) or Problem(run=run, status="unscored", reason=reason)
     return Problem(run=run, status="unfinished", reason=f"It has no {RESULT_FILE}.")

@@ -1,19 +1,22 @@
 """Groups results into tables of like tasks, and rows of like runs."""
 
 import json
-from collections import defaultdict
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from pydantic import BaseModel
+import numpy as np
 
 from zoo.config.values import parse_scalar
-from zoo.report.collect import Problem
-from zoo.scoring.result import Result
-
-LEADERBOARD_FORMAT = 1
+from zoo.registry import BUILT_IN
+from zoo.report.board import Band, Leaderboard, Problem, Row, Table
+from zoo.report.overall import compare_overall
+from zoo.report.statistics import differ, interquartile_mean, mean_interval
+from zoo.runs.folder import RunFolder
+from zoo.scoring.result import RESULT_FILE, Result
 
 _Runs = dict[Path, Result]
 _NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages", "eval_opponent", "eval_opening_moves")
@@ -24,7 +27,6 @@ _ALWAYS_SHOWN = (
     "env_wrapper",
     "vec_env_wrapper",
     "eval_max_steps",
-    "trained_agent",
     "demos",
     "expert",
     "n_demos",
@@ -35,46 +37,18 @@ _ALWAYS_SHOWN = (
 )
 
 
-class Row(BaseModel):
-    """One algorithm with one configuration. The statistics are over its seeds' mean scores."""
-
-    algo: str
-    variant: dict[str, Any]  # the settings that tell it from the algorithm's other rows
-    mean: float
-    std: float | None
-    seeds: list[int | None]
-    seed_means: list[float]
-    steps: float
-    budget_unit: str  # what the steps count
-    train_seconds: float | None
-    capped_episodes: int
-    runs: list[str]
-
-
-class Table(BaseModel):
-    env: str
-    env_kwargs: dict[str, Any]
-    metric: str
-    match: dict[str, Any]  # for a game: the opponent and the opening moves
-    rows: list[Row]
-
-
-class Leaderboard(BaseModel):
-    format: int = LEADERBOARD_FORMAT
-    tables: list[Table]
-    problems: list[Problem]
-
-
 def rank(results: _Runs, problems: list[Problem]) -> Leaderboard:
-    tables = [_table(runs) for runs in _grouped(results, _task)]
-    return Leaderboard(tables=sorted(tables, key=lambda table: table.env), problems=problems)
+    tables = sorted(map(_table, _grouped(results, _task)), key=lambda table: table.env)
+    return Leaderboard(tables=tables, overall=compare_overall(tables), problems=problems)
 
 
 def _task(result: Result) -> dict[str, Any]:
     """What runs must share to be ranked together."""
     match = result.match.model_dump(include={"opponent", "opening_moves"}) if result.match else {}
     env_kwargs = {key: value for key, value in result.env_kwargs.items() if not (match and key in _OF_TRAINING)}
-    return {"env": result.env, "env_kwargs": env_kwargs, "metric": result.metric, "match": match}
+    given = result.given.kind or (BUILT_IN[result.algo].input_kind if result.algo in BUILT_IN else "reward")
+    given += ", from a trained agent" * result.given.trained_agent
+    return {"env": result.env, "env_kwargs": env_kwargs, "metric": result.metric, "match": match, "given": given}
 
 
 def _grouped(runs: _Runs, key: Callable[[Result], Any]) -> list[_Runs]:
@@ -90,7 +64,7 @@ def _first(runs: _Runs) -> Result:
 
 def _settings(result: Result) -> dict[str, Any]:
     """What runs must share to be averaged."""
-    settings = result.config | {"trained_agent": result.given.trained_agent or None, "episodes": len(result.scores)}
+    settings = result.config | {"trained_agent": None, "episodes": len(result.scores)}
     settings["n_demos"] = result.given.demonstrations or None  # all of a file's, if no number was asked for
     if result.match:
         settings |= {"eval_simulations": None, "simulations": result.match.simulations or None}
@@ -105,19 +79,36 @@ def _canonical(value: Any) -> Any:
 
 def _table(runs: _Runs) -> Table:
     rows = []
-    for of_algo in _grouped(runs, lambda result: result.algo):
+    for of_algo in _grouped(runs, lambda result: (result.algo, result.scored_by)):
         variants = _grouped(of_algo, _settings)
-        settings = [_settings(_first(variant)) for variant in variants]
-        keys = dict.fromkeys(key for own in settings for key in own)
-        differing = [
-            key for key in keys if key in _ALWAYS_SHOWN or any(own.get(key) != settings[0].get(key) for own in settings)
-        ]
-        rows += [
-            _row(variant, {key: own[key] for key in differing if key in own})
-            for variant, own in zip(variants, settings, strict=True)
-        ]
+        names = _names([_settings(_first(variant)) for variant in variants])
+        rows += [_row(variant, name) for variant, name in zip(variants, names, strict=True)]
     rows.sort(key=lambda row: (-row.mean, row.steps))
-    return Table(**_task(_first(runs)), rows=rows)
+    for index, row in enumerate(rows[1:], 1):
+        above = dict.fromkeys([0, index - 1])
+        row.too_close_to = [other + 1 for other in above if not differ(row.seed_means, rows[other].seed_means)]
+    return Table(**_task(_first(runs)), scale=_scale(runs), rows=rows)
+
+
+def _names(settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """What each of an algorithm's rows shows of its settings: those that are not as in most of them."""
+    names: list[dict[str, Any]] = [{} for _ in settings]
+    for key in dict.fromkeys(key for own in settings for key in own):
+        texts = [json.dumps(own.get(key), sort_keys=True) for own in settings]
+        usual, count = Counter(texts).most_common(1)[0]
+        has_usual = count > len(texts) / 2 and key not in _ALWAYS_SHOWN
+        for name, own, text in zip(names, settings, texts, strict=True):
+            if text != usual if has_usual else key in own:
+                name[key] = own.get(key)
+    return names
+
+
+def _scale(runs: _Runs) -> tuple[float, float]:
+    """From the worst episode or evaluation, so that a small gap between good agents stays small, to the best run."""
+    if _first(runs).metric != "return":
+        return 0, 1
+    worst = min(min(result.scores + [point.mean for point in result.curve]) for result in runs.values())
+    return worst, max(result.mean for result in runs.values())
 
 
 def _row(runs: _Runs, variant: dict[str, Any]) -> Row:
@@ -125,16 +116,44 @@ def _row(runs: _Runs, variant: dict[str, Any]) -> Row:
     by_seed = sorted(_grouped(runs, lambda result: result.seed), key=lambda repeats: _first(repeats).seed or 0)
     means = [fmean(result.mean for result in repeats.values()) for repeats in by_seed]
     seconds = [result.train_seconds for result in runs.values() if result.train_seconds is not None]
+    path, first = next(iter(by_seed[0].items()))
+    interval = mean_interval(means)
+    curves = {axis: _curve([_first(repeats) for repeats in by_seed], axis) for axis in ("steps", "seconds")}
     return Row(
-        algo=_first(runs).algo,
+        algo=first.algo,
         variant=variant,
         mean=fmean(means),
+        interval=interval.within(0, 1) if interval and first.metric != "return" else interval,
+        iqm=float(interquartile_mean([np.array(means)])),
         std=stdev(means) if len(means) > 1 else None,
         seeds=[_first(repeats).seed for repeats in by_seed],
         seed_means=means,
         steps=fmean(result.steps for result in runs.values()),
-        budget_unit=_first(runs).budget_unit,
+        budget_unit=first.budget_unit,
+        expert_labels=fmean(result.given.expert_labels for result in runs.values()),
         train_seconds=fmean(seconds) if seconds else None,
         capped_episodes=sum(result.evaluation.capped for result in runs.values() if result.evaluation),
+        scored_by=first.scored_by,
+        curves={axis: curve for axis, curve in curves.items() if curve},
+        command=_command(path, first),
+        config=first.config,
         runs=[str(path) for path in runs],
     )
+
+
+def _curve(results: list[Result], axis: str) -> Band | None:
+    """The seeds' mean, from the worst to the best. A seed keeps its nearest score outside its own evaluations."""
+    curves = [np.array([(getattr(point, axis), point.mean) for point in one.curve]).T for one in results if one.curve]
+    if not any(x[-1] > x[0] for x, _ in curves):
+        return None
+    first, last = np.mean([(x[0], x[-1]) for x, _ in curves], axis=0)
+    grid = np.linspace(first, last, max(len(x) for x, _ in curves))
+    scores = np.array([np.interp(grid, *curve) for curve in curves])
+    return Band(x=grid.tolist(), y=scores.mean(0).tolist(), low=scores.min(0).tolist(), high=scores.max(0).tolist())
+
+
+def _command(path: Path, result: Result) -> str:
+    """One that trains the run again."""
+    conf = RunFolder.open(path).config if result.scored_by else path / RESULT_FILE
+    seed = [] if result.seed is None else ["--seed", str(result.seed)]
+    return shlex.join(["sb3-zoo", "train", "--algo", result.algo, "--env", result.env, *seed, "-conf", str(conf)])

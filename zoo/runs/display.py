@@ -1,6 +1,8 @@
 """A run's progress bar and logs."""
 
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from rich.console import Console
@@ -10,6 +12,24 @@ from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger,
 from torch.utils.tensorboard import SummaryWriter
 
 from zoo.runs.run import Run
+
+Observer = Callable[[Run], None]
+
+
+class Observation(BaseCallback):
+    """Shows the run to an observer at its start, after each evaluation, and twice a second."""
+
+    def __init__(self, run: Run, observe: Observer) -> None:
+        super().__init__()
+        self.run, self.observe = run, observe
+        self.due, self.evaluations = 0.0, 0
+        observe(run)
+
+    def _on_step(self) -> bool:
+        if time.monotonic() >= self.due or len(self.run.history.curve) > self.evaluations:
+            self.observe(self.run)
+            self.due, self.evaluations = time.monotonic() + 0.5, len(self.run.history.curve)
+        return True
 
 
 class ProgressBar(BaseCallback):

@@ -34,7 +34,7 @@ class RunFolder:
     name: str
 
     @classmethod
-    def create(cls, logs: Path, algo: str, env_id: str) -> "RunFolder":
+    def create(cls, logs: Path, algo: str, env_id: str, job: str | None = None) -> "RunFolder":
         """The next free folder. Of runs that want the same one, ``mkdir`` lets only one have it."""
         parent, name = logs / algo, folder_name(env_id)
         try:
@@ -48,6 +48,8 @@ class RunFolder:
                     continue
                 folder = cls(parent / f"{name}_{number}", name)
                 folder.config.parent.mkdir()
+                if job:
+                    folder.job.write_bytes(job.encode())
                 return folder
         except OSError as error:
             raise InputError(
@@ -97,6 +99,11 @@ class RunFolder:
         return self.path / self.name / "args.yml"
 
     @property
+    def job(self) -> Path:
+        """By what this holds, a sweep knows its run again."""
+        return self.path / self.name / "job.txt"
+
+    @property
     def normalization(self) -> Path:
         return self.path / self.name / "vecnormalize.pkl"
 
@@ -123,6 +130,10 @@ class RunFolder:
     @property
     def replay_buffer(self) -> Path:
         return self.path / "replay_buffer.pkl"
+
+    @property
+    def evaluations(self) -> Path:
+        return self.path / "evaluations.npz"
 
     @property
     def labels(self) -> Path:

@@ -62,7 +62,7 @@ class Milestones(BaseCallback):
         ledger.lengths.append(scores.lengths)
         point = {"steps": steps, "seconds": run.history.train_seconds, "mean": scores.mean}
         run.history.curve.append(point | {"expert_labels": given_to(agent).expert_labels})
-        with atomic_write(run.folder.path / "evaluations.npz") as file:
+        with atomic_write(run.folder.evaluations) as file:
             timesteps = [point["steps"] for point in run.history.curve]
             np.savez(file, timesteps=timesteps, results=ledger.returns, ep_lengths=ledger.lengths)
         if scores.mean >= ledger.best:  # of equals, the later has learned more

@@ -22,13 +22,14 @@ from zoo.agents.agent_file import Agent, History
 from zoo.agents.loading import load_agent
 from zoo.agents.models import build_model, prepare_torch
 from zoo.agents.normalization import normalizers, read_statistics
-from zoo.config.options import FINAL_SEED, Options, read_options
+from zoo.config.options import Options, read_options
 from zoo.config.run_config import RunConfig, check
 from zoo.config.yaml_file import Located, dump_yaml, read_yaml
 from zoo.errors import InputError, RunError, Stopped, ZooError, blame_input, describe
 from zoo.runs.checkpoint import Checkpoint
-from zoo.runs.display import ProgressBar, make_logger
+from zoo.runs.display import Observation, Observer, ProgressBar, make_logger
 from zoo.runs.distillation import HoldActor
+from zoo.runs.experts import Trainer
 from zoo.runs.folder import RunFolder
 from zoo.runs.keeper import Keeper
 from zoo.runs.milestones import Milestones
@@ -43,30 +44,73 @@ from zoo.scoring.provenance import git_state, make_result
 from zoo.scoring.result import Result, read_result
 
 
-def start(config: RunConfig, options: Options, logs: Path, command: str = "sb3-zoo train") -> tuple[RunFolder, Result]:
+class _NeedsExpertError(Exception):
+    """A rehearsal has come to an expert that would have to be trained."""
+
+
+def start(
+    config: RunConfig,
+    options: Options,
+    logs: Path,
+    command: str = "sb3-zoo train",
+    job: str | None = None,
+    observe: Observer | None = None,
+) -> tuple[RunFolder, Result]:
     """Train in a new folder under ``logs``. It is made only once everything has been built.
 
     :param command: how the user starts training, for the message that tells how to resume
+    :param job: a sweep's key for the run
     """
     with ExitStack() as stack:
-        run, teaching, callbacks = _build(config, options, stack)
-        warm_start(run)
-        if options.tensorboard_log:
-            with blame_input(f"--tensorboard-log {options.tensorboard_log} cannot be made"):
-                Path(options.tensorboard_log).mkdir(parents=True, exist_ok=True)
-        run.stop = stack.enter_context(StopRequest())
-        run.folder = folder = RunFolder.create(logs, config.spec.name, config.env)
-        stack.enter_context(folder.locked())
-        write_text(folder.arguments, dump_yaml(options.to_dict()))
-        write_text(folder.config, config.to_yaml())
-        teaching.keep(folder)
-        run.say(f"Training {config.spec.name} on {config.env} with seed {config.seed} in {folder.path}")
-        if teaching.demos is not None:
-            run.say(f"Demonstrations: {teaching.demos.summary()}")
-        return folder, _train(run, callbacks, None, command)
+        run, callbacks = _begin(config, options, logs, job, stack)
+        return run.folder, _train(run, callbacks, None, command, observe)
 
 
-def resume(folder: RunFolder, changes: dict[str, Any], command: str = "sb3-zoo train") -> Result:
+def prepare(config: RunConfig, options: Options, logs: Path, job: str) -> RunFolder:
+    """A new folder with all that the run learns from, which ``resume`` trains from step 0 on any machine."""
+    with ExitStack() as stack:
+        run, _ = _begin(config, options, logs, job, stack)
+    if run.stop.signum:
+        raise Stopped(run.stop.signum)
+    return run.folder
+
+
+def rehearse(config: RunConfig, options: Options) -> None:
+    """Raise what ``start`` would before it makes a folder. Of an expert that must be trained, rehearse that."""
+
+    def find(expert: RunConfig, logs: Path) -> Path:
+        if (found := _expert_run(logs)) and found.result.exists():
+            return found.model
+        rehearse(expert, options)
+        raise _NeedsExpertError
+
+    with ExitStack() as stack, suppress(_NeedsExpertError):
+        _build(config, options, stack, train=find)
+
+
+def _begin(
+    config: RunConfig, options: Options, logs: Path, job: str | None, stack: ExitStack
+) -> tuple[Run, list[BaseCallback]]:
+    run, teaching, callbacks = _build(config, options, stack)
+    warm_start(run)
+    if options.tensorboard_log:
+        with blame_input(f"--tensorboard-log {options.tensorboard_log} cannot be made"):
+            Path(options.tensorboard_log).mkdir(parents=True, exist_ok=True)
+    run.stop = stack.enter_context(StopRequest())
+    run.folder = folder = RunFolder.create(logs, config.spec.name, config.env, job)
+    stack.enter_context(folder.locked())
+    write_text(folder.arguments, dump_yaml(options.to_dict()))
+    teaching.keep(folder)
+    write_text(folder.config, config.to_yaml())  # last: a folder that has it can be resumed
+    run.say(f"Training {config.spec.name} on {config.env} with seed {config.seed} in {folder.path}")
+    if teaching.demos is not None:
+        run.say(f"Demonstrations: {teaching.demos.summary()}")
+    return run, callbacks
+
+
+def resume(
+    folder: RunFolder, changes: dict[str, Any], command: str = "sb3-zoo train", observe: Observer | None = None
+) -> Result:
     """Go on to the run's budget, with ``changes`` to its options. A finished run stays as it is."""
     settings = read_yaml(folder.config)
     if "format" not in settings:
@@ -80,17 +124,21 @@ def resume(folder: RunFolder, changes: dict[str, Any], command: str = "sb3-zoo t
         checkpoint = Checkpoint.read(folder.checkpoint, config) if folder.checkpoint.exists() else None
         run, _, callbacks = _build(config, options, stack, folder)
         if checkpoint is None:
-            print(f"{folder.path} has no checkpoint, so it starts again from step 0.", file=sys.stderr)
+            run.say(f"{folder.path} has no checkpoint, so it starts again from step 0.")
             warm_start(run)
         remove_partial_files(folder.path)
         folder.failure.unlink(missing_ok=True)
         run.folder, run.stop = folder, stack.enter_context(StopRequest())
-        return _train(run, callbacks, checkpoint, command)
+        return _train(run, callbacks, checkpoint, command, observe)
+
+
+def _expert_run(logs: Path) -> RunFolder | None:
+    return next(filter(None, map(RunFolder.find, sorted(logs.glob("*/*")))), None)
 
 
 def _train_expert(options: Options, config: RunConfig, logs: Path) -> Path:
     """The model of the one run under ``logs``, which is started or resumed if need be."""
-    found = next(filter(None, map(RunFolder.find, sorted(logs.glob("*/*")))), None)
+    found = _expert_run(logs)
     if found and found.result.exists():
         return found.model
     print(f"The expert, {config.spec.name}, is trained first. Later runs will find it in {logs}.", file=sys.stderr)
@@ -104,13 +152,17 @@ def _train_expert(options: Options, config: RunConfig, logs: Path) -> Path:
 
 
 def _build(
-    config: RunConfig, options: Options, stack: ExitStack, resumed: RunFolder | None = None
+    config: RunConfig,
+    options: Options,
+    stack: ExitStack,
+    resumed: RunFolder | None = None,
+    train: Trainer | None = None,
 ) -> tuple[Run, Teaching, list[BaseCallback]]:
     git_state()  # read now, as the checkout may change while the run lasts
     scorer = make_scorer(config, options.n_eval_envs)
     stack.callback(scorer.close)
     device = prepare_torch(scorer.env.observation_space, options.device, options.num_threads)
-    teaching = Teaching.gather(config, scorer.stage.task, partial(_train_expert, options), resumed)
+    teaching = Teaching.gather(config, scorer.stage.task, train or partial(_train_expert, options), resumed)
     env, watch = make_training_env(config, options.vec_env == "subproc")
     stack.callback(_quietly, env.close)
     model = build_model(config, env, device, **teaching.arguments(config, env))
@@ -124,7 +176,9 @@ def _build(
     return run, teaching, [callback.build() for callback in config.callbacks]
 
 
-def _train(run: Run, callbacks: list[BaseCallback], checkpoint: Checkpoint | None, command: str) -> Result:
+def _train(
+    run: Run, callbacks: list[BaseCallback], checkpoint: Checkpoint | None, command: str, observe: Observer | None
+) -> Result:
     milestones = Milestones(run)
     extras = {"history": run.history, "ledger": milestones.ledger, "callbacks": callbacks}
     keeper = Keeper(run, extras, checkpoint)
@@ -138,7 +192,8 @@ def _train(run: Run, callbacks: list[BaseCallback], checkpoint: Checkpoint | Non
         run.model.set_logger(make_logger(run, checkpoint.steps if checkpoint else None))
         for close in (run.model.logger.close, *(bar.close for bar in bars)):
             stack.callback(_quietly, close)
-        run.model.learn(run.config.budget, [HoldActor(run), *callbacks, milestones, *bars, keeper], **log_interval)
+        shown = [*bars, *([Observation(run, observe)] if observe else [])]
+        run.model.learn(run.config.budget, [HoldActor(run), *callbacks, milestones, *shown, keeper], **log_interval)
         run.model.logger.dump(run.model.num_timesteps)
         return _finish(run, keeper)
 
@@ -158,7 +213,7 @@ def _finish(run: Run, keeper: Keeper) -> Result:
                 pickle.dump(model.replay_buffer, file, protocol=pickle.HIGHEST_PROTOCOL)  # type: ignore[attr-defined]
     # The score is that of the file, which is all that the user keeps.
     agent, _ = load_agent(folder.model, Located(), run.options.device, run.options.num_threads)
-    scores = run.score(agent, run.options.final_episodes or run.scorer.final_episodes, FINAL_SEED)
+    scores = run.score(agent, run.options.final_episodes or run.scorer.final_episodes, run.options.final_seed)
     if scores is None:
         keeper.save()
         raise Stopped(run.stop.signum or 0)

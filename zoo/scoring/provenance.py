@@ -1,21 +1,19 @@
 """Puts scores together with where they came from."""
 
-import inspect
 import platform
 import subprocess
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import sb3_ext
 from zoo.agents.agent_file import Agent
-from zoo.config.run_config import SUPPLIED, RunConfig
+from zoo.config.run_config import default_arguments
+from zoo.registry import AN_EXPERT
 from zoo.scoring.episodes import Scores
 from zoo.scoring.result import CurvePoint, Evaluation, Given, Result
 
 _PACKAGES = ("stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
-_NOT_HYPERPARAMETERS = ("seed", "verbose", "device", "tensorboard_log", "_init_setup_model", *SUPPLIED)
 
 
 def make_result(agent: Agent, scores: Scores) -> Result:
@@ -43,7 +41,7 @@ def make_result(agent: Agent, scores: Scores) -> Result:
         curve=[CurvePoint(**point) for point in agent.history.curve],
         given=given_to(agent),
         restarts=agent.history.restarts,
-        config=_resolved(config),
+        config=dict(config.settings) | default_arguments(config.spec) | config.settings,
         versions={"python": platform.python_version(), "sb3-ext": sb3_ext.__version__}
         | {package: version(package) for package in _PACKAGES},
         git_commit=commit,
@@ -55,22 +53,13 @@ def given_to(agent: Agent) -> Given:
     """So far."""
     spec, steps = agent.config.spec, int(agent.model.num_timesteps)
     given = Given(**agent.history.given, trained_agent=bool(agent.config.settings.get("trained_agent")))
+    given.kind = AN_EXPERT if given.labels_by_level else spec.input_kind  # as for controllers that asked one
     given.environment_steps += steps if spec.steps_env else 0
     given.expert_labels += steps if spec.learns_from == "expert" else 0
     if spec.learns_from == "subgoals":
         given.labels_by_level = dict(agent.model.expert_labels)  # type: ignore[attr-defined]
         given.expert_labels = sum(given.labels_by_level.values())
     return given
-
-
-def _resolved(config: RunConfig) -> dict[str, Any]:
-    """The settings, then the algorithm's defaults for the rest."""
-    resolved = dict(config.settings)
-    for name, parameter in inspect.signature(config.spec.load_class()).parameters.items():
-        if parameter.default is not parameter.empty and name not in _NOT_HYPERPARAMETERS:
-            plain = isinstance(parameter.default, int | float | str | tuple | None)
-            resolved.setdefault(name, parameter.default if plain else repr(parameter.default))
-    return resolved
 
 
 @cache

@@ -4,7 +4,7 @@ import json
 import math
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
@@ -14,11 +14,12 @@ RESULT_FORMAT = 1
 RESULT_FILE = "result.json"
 
 Metric = Literal["return", "success", "match_score"]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class CurvePoint(BaseModel):
-    steps: int
-    seconds: float
+    steps: Count
+    seconds: FiniteFloat
     mean: FiniteFloat
     expert_labels: int = 0
 
@@ -74,11 +75,12 @@ class MatchRecord(BaseModel):
 class Given(BaseModel):
     """What the learner had to learn from. A label is an action or a subgoal that an expert showed or gave."""
 
+    kind: str | None = None
     environment_steps: int = 0
     demonstrations: int = 0
     demonstrations_return: FiniteFloat | None = None
     demonstrations_fingerprint: str | None = None
-    expert_labels: int = 0
+    expert_labels: Count = 0
     labels_by_level: dict[str, int] = {}
     trained_agent: bool = False
 
@@ -93,12 +95,13 @@ class Result(BaseModel):
     env: str
     env_kwargs: dict[str, Any] = {}
     seed: int | None
-    steps: int
+    steps: Count
     budget_unit: str = "environment steps"
     train_seconds: FiniteFloat | None
     metric: Metric
     mean: FiniteFloat
     scores: list[FiniteFloat] = Field(min_length=1)
+    scored_by: str | None = Field(default=None, exclude=True)  # another program's way; no file holds it
     evaluation: Evaluation | None = None
     match: MatchRecord | None = None
     curve: list[CurvePoint] = []
@@ -153,5 +156,5 @@ def read_result(path: Path) -> Result:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"{path.name} is not valid ({where}{': ' * bool(where)}{first['msg']}).") from error
-    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path.name} cannot be read ({describe(error)}).") from error

@@ -1,0 +1,103 @@
+"""A leaderboard as titled grids of text, which the terminal, Markdown and the page show alike."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from zoo.errors import printable
+from zoo.report.board import Leaderboard, Overall, Row, Standing, Table
+from zoo.report.statistics import Interval
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    value: float | None = None  # to sort by
+
+
+@dataclass
+class Sheet:
+    """Its first two columns are the rank and the name."""
+
+    source: Table | Overall
+    title: str
+    headings: list[str]
+    rows: list[list[Cell]]
+    notes: list[str]
+
+
+def make_sheets(board: Leaderboard) -> list[Sheet]:
+    return [*map(_of_table, board.tables), *(_of_overall(overall, board.tables) for overall in board.overall)]
+
+
+def pairs(settings: dict[str, Any]) -> str:
+    return " ".join(f"{key}:{value}" for key, value in settings.items())
+
+
+def _task_name(table: Table) -> str:
+    name = f"{table.env} {pairs(table.env_kwargs)}".strip()
+    if table.match:
+        name += ", against {opponent}, after {opening_moves} opening moves".format(**table.match)
+    return name
+
+
+def _of_table(table: Table) -> Sheet:
+    rows = table.rows
+    digits = 1 if max(abs(row.mean) for row in rows) >= 10 else 3
+    marks = ["*" * bool(row.capped_episodes) + "†" * bool(row.scored_by) for row in rows]
+    columns = {
+        table.metric.replace("_", " "): [
+            _number(row.mean, f".{digits}f", mark) for row, mark in zip(rows, marks, strict=True)
+        ],
+        "95% interval": [_interval(row.interval, digits) for row in rows],
+        "≈": [Cell(", ".join(map(str, row.too_close_to))) for row in rows],
+        "worst": [_number(min(row.seed_means) if row.interval else None, f".{digits}f") for row in rows],
+        "seeds": [_number(len(row.seeds), "d") for row in rows],
+        "steps": [_number(row.steps, ",.0f", f" {row.budget_unit}".removesuffix(" environment steps")) for row in rows],
+        "labels": [_number(row.expert_labels or None, ",.0f") for row in rows],
+        "time": [_number(row.train_seconds, ",.1f", " s") for row in rows],
+    }
+    notes = []
+    if any(row.too_close_to for row in rows):
+        notes.append("≈ These seeds cannot tell the row from those ranks.")
+    if any(row.capped_episodes for row in rows):
+        notes.append(f"* Some episodes were stopped at the cap of {'max_moves' if table.match else 'eval_max_steps'}.")
+    if others := dict.fromkeys(row.scored_by for row in rows if row.scored_by):
+        notes.append(f"† Scored differently: by {' or '.join(others)}. `evaluate` scores it as the others are.")
+    return _sheet(table, f"{_task_name(table)}, given {table.given}", columns, notes)
+
+
+def _of_overall(overall: Overall, tables: list[Table]) -> Sheet:
+    rows = overall.rows
+    columns = {
+        "IQM": [_number(row.iqm, ".3f") for row in rows],
+        "95% interval": [_interval(row.interval, 3) for row in rows],
+        "chance to beat the next": [_number(row.beats_next, ".2f") for row in rows],
+        "its 95% interval": [_interval(row.beats_next_interval, 2) for row in rows],
+    }
+    tasks = "; ".join(_task_name(tables[index]) for index in overall.tables)
+    notes = [f"The interquartile mean of scores scaled from 0 to 1 on: {tasks}."]
+    if unsure := [
+        f"{rank} from {rank + 1}"
+        for rank, row in enumerate(rows[:-1], 1)
+        if not row.beats_next_interval or row.beats_next_interval.low <= 0.5
+    ]:
+        notes.append(f"These seeds cannot tell {', nor '.join(unsure)}.")
+    return _sheet(overall, f"Over {len(overall.tables)} tasks, given {overall.given}", columns, notes)
+
+
+def _sheet(source: Table | Overall, title: str, columns: dict[str, list[Cell]], notes: list[str]) -> Sheet:
+    """Without its empty columns."""
+    rows: list[Row | Standing] = [*source.rows]
+    columns = {
+        "#": [_number(rank, "d") for rank in range(1, len(rows) + 1)],
+        "algorithm": [Cell(printable(f"{row.algo} {pairs(row.variant)}".strip())) for row in rows],
+    } | {heading: cells for heading, cells in columns.items() if any(cell.text for cell in cells)}
+    grid = [list(row) for row in zip(*columns.values(), strict=True)]
+    return Sheet(source, printable(title), list(columns), grid, list(map(printable, notes)))
+
+
+def _number(value: float | None, form: str, suffix: str = "") -> Cell:
+    return Cell() if value is None else Cell(format(value, form) + printable(suffix), value)
+
+
+def _interval(interval: Interval | None, digits: int) -> Cell:
+    return Cell(f"{interval.low:.{digits}f} to {interval.high:.{digits}f}", interval.low) if interval else Cell()

@@ -1,0 +1,69 @@
+"""The leaderboard as Markdown and as CSV."""
+
+import csv
+import io
+import re
+from typing import Any
+
+from zoo.errors import printable
+from zoo.report.board import Leaderboard
+from zoo.report.sheets import make_sheets, pairs
+
+
+def as_markdown(board: Leaderboard) -> str:
+    blocks = []
+    for sheet in make_sheets(board):
+        head, *rows = ([*map(_escaped, row)] for row in (sheet.headings, *([c.text for c in r] for r in sheet.rows)))
+        rule = [":--" if heading == "algorithm" else "--:" for heading in sheet.headings]
+        grid = "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
+        blocks += [f"### {_escaped(sheet.title)}", grid, *map(_escaped, sheet.notes)]
+    if board.problems:
+        items = [_escaped(f"{problem.status}: {problem.run}. {problem.reason}") for problem in board.problems]
+        blocks += ["### Not ranked", "\n".join(f"- {item}" for item in items)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """Also against what GitHub adds: links without brackets, emoji, mentions and mathematics."""
+    return re.sub(
+        r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.", r"\\\g<0>", printable(text)
+    )
+
+
+def as_csv(board: Leaderboard) -> str:
+    """A line for each row of each task, and one for each run that has no score."""
+    lines: list[dict[str, Any]] = [
+        {
+            **table.model_dump(include={"env", "given", "metric"}),
+            **row.model_dump(exclude={"variant", "interval", "too_close_to", "seeds", "curves", "config"}),
+            "env_kwargs": pairs(table.env_kwargs),
+            "match": pairs(table.match),
+            "rank": rank,
+            "variant": pairs(row.variant),
+            "low": row.interval and row.interval.low,
+            "high": row.interval and row.interval.high,
+            "too_close_to": " ".join(map(str, row.too_close_to)),
+            "worst": min(row.seed_means),
+            "seeds": len(row.seeds),
+        }
+        for table in board.tables
+        for rank, row in enumerate(table.rows, 1)
+    ]
+    lines += [{"problem": f"{problem.status}: {problem.run}. {problem.reason}"} for problem in board.problems]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: _inert(value) for name, value in line.items()} for line in lines)
+    return text.getvalue()
+
+
+_COLUMNS = (
+    *("env", "env_kwargs", "match", "given", "metric", "rank", "algo", "variant", "mean", "low", "high"),
+    *("too_close_to", "iqm", "std", "worst", "seeds", "steps", "budget_unit", "expert_labels", "train_seconds"),
+    *("capped_episodes", "scored_by", "command", "problem"),
+)
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts as a formula does."""
+    return re.sub(r"^(?=\s*[=+@-])", "'", printable(value)) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""Many runs: suites, the processes or cluster that carry them out, and tuning."""

@@ -1,0 +1,132 @@
+"""One run of a sweep: what identifies it, where it is, and carrying it out."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch as th
+from filelock import FileLock
+
+from zoo.config.options import Options
+from zoo.config.request import Request, check_seed
+from zoo.config.run_config import SCRIPTED, RunConfig, check
+from zoo.config.yaml_file import Located
+from zoo.errors import InputError, located
+from zoo.registry import algorithm_names
+from zoo.runs import training
+from zoo.runs.display import Observer
+from zoo.runs.folder import RunFolder, folder_name
+from zoo.scoring.result import read_result
+from zoo.sweeps.suite import Entry
+
+_SCORING = ("eval_freq", "eval_episodes", "final_episodes", "final_seed")
+
+
+@dataclass(frozen=True)
+class Job:
+    """:param key: the same for the same settings, inputs and scoring. The run's folder holds it."""
+
+    key: str
+    name: str = field(compare=False)
+    settings: Located = field(compare=False)
+    options: Options = field(compare=False)
+    logs: Path = field(compare=False)
+
+    def find(self) -> RunFolder | None:
+        """Its latest run, finished or not."""
+        name = folder_name(self.settings["env"])
+        folders = (RunFolder(path, name) for path in (self.logs / self.settings["algo"]).glob(f"{name}_*"))
+        own = [folder for folder in folders if folder.job.is_file() and folder.job.read_bytes() == self.key.encode()]
+        return max(own, key=lambda folder: (len(folder.path.name), folder.path.name), default=None)
+
+    def finished(self) -> RunFolder | None:
+        folder = self.find()
+        return folder if folder and _has_result(folder) else None
+
+    @contextmanager
+    def claimed(self) -> Iterator[RunFolder | None]:
+        """The run to go on with, if any. This waits while another sweep, or a killed one's worker, has the job."""
+        (locks := self.logs / ".locks").mkdir(parents=True, exist_ok=True)
+        with FileLock(locks / self.key):
+            folder = self.find()
+            if folder and not folder.config.exists() and not folder.result.exists():  # killed as it was being made
+                shutil.rmtree(folder.path)
+                folder = self.find()
+            yield None if folder and folder.result.exists() and not _has_result(folder) else folder
+
+    def carry_out(self, observe: Observer) -> RunFolder:
+        with self.claimed() as folder:
+            if folder is None:
+                return training.start(check(self.settings), self.options, self.logs, job=self.key, observe=observe)[0]
+            if not folder.result.exists():
+                training.resume(folder, self.resumed_with(), observe=observe)
+            return folder
+
+    def resumed_with(self) -> dict[str, object]:
+        return {name: getattr(self.options, name) for name in ("device", "num_threads", "verbose")}
+
+
+def make_jobs(entries: Sequence[Entry], logs: Path, device: str) -> list[Job]:
+    """It raises all that ``train`` would refuse. First seeds come first, so a sweep cut short compares everything."""
+    rounds: list[tuple[int, Job]] = []
+    for entry in entries:
+        options, overrides = worker_options(entry.options, device), entry.overrides.copy()
+        overrides.put("seed", entry.seeds[0], "seeds")
+        with located(entry.name):
+            config = Request(overrides, entry.conf).resolve()
+            jobs = seed_jobs(entry.name, config.settings, entry.seeds, options, logs)
+            if not all(job.finished() for job in jobs):
+                rehearse(config, options)
+        rounds += enumerate(jobs)
+    return list(dict.fromkeys(job for _, job in sorted(rounds, key=lambda pair: pair[0])))
+
+
+def seed_jobs(name: str, settings: Located, seeds: Sequence[int], options: Options, logs: Path) -> list[Job]:
+    jobs, inputs = [], _input_digests(settings)
+    for seed in seeds:
+        own = settings.copy()
+        own.put("seed", seed, "seeds")
+        check_seed(own)
+        identity = [own, inputs, [getattr(options, option) for option in _SCORING]]
+        key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
+        jobs.append(Job(key, f"{name}, seed {seed}", own, options, logs))
+    return jobs
+
+
+def worker_options(options: Options, device: str) -> Options:
+    return replace(options, device=device, num_threads=1, verbose=0)
+
+
+def rehearse(config: RunConfig, options: Options) -> None:
+    """Away from any GPU: a process that has touched one cannot be forked."""
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    on_gpu = options.device == "auto" or (options.device.startswith("cuda") and th.cuda.is_available())
+    training.rehearse(config, replace(options, device="cpu") if on_gpu else options)
+
+
+def _input_digests(settings: Located) -> list[str]:
+    """Of the files that it learns from: other demonstrations under the same name make another run."""
+    digests = []
+    for name in settings.only("demos", "expert", "controllers").values():
+        if not name or name in (SCRIPTED, *algorithm_names()):
+            continue
+        path = Path(name).expanduser()
+        run = RunFolder.find(path)
+        for file in [run.model] if run else [path, Path(f"{path}.zip"), *sorted(path.rglob("*"))]:
+            if file.is_file():
+                with file.open("rb") as content:
+                    digests.append(hashlib.file_digest(content, "sha256").hexdigest())
+    return digests
+
+
+def _has_result(folder: RunFolder) -> bool:
+    try:
+        read_result(folder.result)
+    except InputError:
+        return False
+    return True

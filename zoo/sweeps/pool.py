@@ -1,0 +1,133 @@
+"""Carries out jobs on this machine, each in a process of its own, so that none can harm another."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import redirect_stdout, suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from zoo.errors import Stopped, ZooError, describe
+from zoo.runs.run import Run
+from zoo.sweeps.jobs import Job
+
+POLL_SECONDS = 0.2
+
+
+class Headway(NamedTuple):
+    steps: int
+    curve: list[float]
+
+
+class Ending(NamedTuple):
+    """The folder of the finished run, or else why there is none."""
+
+    folder: Path | None = None
+    error: str = ""
+
+
+class Pool(Protocol):
+    def has_room(self) -> bool: ...
+
+    def submit(self, job: Job) -> None: ...
+
+    def wait(self) -> list[tuple[Job, Headway | Ending]]:
+        """The news of a moment, which may be none. Each job has one ending."""
+
+    def close(self) -> None:
+        """Stop the jobs that are left."""
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def explain(error: BaseException) -> str:
+    return str(error).partition("\n")[0] if isinstance(error, ZooError | Stopped) else describe(error)
+
+
+class LocalPool:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._running: dict[Connection, tuple[Job, BaseProcess]] = {}
+        # A fork starts with torch imported, which takes longer than many a run. It is safe on Linux alone.
+        self._context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+    def has_room(self) -> bool:
+        return len(self._running) < self.size
+
+    def submit(self, job: Job) -> None:
+        ours, theirs = self._context.Pipe()
+        process = self._context.Process(target=_work, args=(job, theirs, os.getpid()))
+        process.start()
+        theirs.close()
+        self._running[ours] = job, process
+
+    def wait(self) -> list[tuple[Job, Headway | Ending]]:
+        news = []
+        ready: list[Any] = wait(list(self._running), POLL_SECONDS)
+        for connection in ready:
+            job, process = self._running[connection]
+            try:
+                message = connection.recv()
+            except (EOFError, ConnectionError):
+                process.join()
+                code = process.exitcode or 0
+                message = Ending(error=f"Its process ended with {f'signal {-code}' if code < 0 else f'status {code}'}.")
+            if isinstance(message, Ending):
+                self._forget(connection)
+            news.append((job, message))
+        return news
+
+    def abandon(self, job: Job) -> None:
+        """End it without saving, and without an ending."""
+        for connection, (own, process) in list(self._running.items()):
+            if own is job:
+                process.kill()
+                self._forget(connection)
+
+    def close(self) -> None:
+        """The runs save first."""
+        for connection in self._running:
+            with suppress(OSError):
+                connection.send("stop")
+        for connection in list(self._running):
+            self._forget(connection)
+
+    def _forget(self, connection: Connection) -> None:
+        self._running.pop(connection)[1].join()
+        connection.close()
+
+
+def _work(job: Job, connection: Connection, parent: int) -> None:
+    gc.freeze()  # or the collector would copy every page of the parent's
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    latest: list[Run] = []
+
+    def observe(run: Run) -> None:
+        latest[:] = [run]
+        with suppress(OSError):
+            connection.send(Headway(run.model.num_timesteps, [point["mean"] for point in run.history.curve]))
+
+    def stop_with_the_sweep() -> None:
+        with suppress(OSError):
+            while os.getppid() == parent and not connection.poll(POLL_SECONDS):
+                pass
+        time.sleep(POLL_SECONDS)  # Ctrl-C may be on its way here too, and a second signal would end the run unsaved
+        if not (latest and latest[0].stop.signum):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop_with_the_sweep, daemon=True).start()
+    try:
+        with redirect_stdout(sys.stderr):
+            ending = Ending(job.carry_out(observe).path)
+    except BaseException as error:
+        ending = Ending(error=explain(error))
+    with suppress(OSError):
+        connection.send(ending)

@@ -1,0 +1,142 @@
+"""What a sweep compares. A suite file and the flags of ``sweep`` have the same keys."""
+
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from zoo.config.arguments import as_mapping
+from zoo.config.options import MAX_EPISODES, Options
+from zoo.config.run_config import TEACHING
+from zoo.config.yaml_file import Located, read_yaml
+from zoo.errors import InputError, located, refuse_newer, suggest
+from zoo.registry import find_algorithm
+
+SUITE_FORMAT = 1
+DEFAULT_SEEDS = 3
+MAX_SEEDS = 10_000
+
+_SETTINGS = ("n_timesteps", "env_kwargs", "gym_packages", "demos", "expert")
+_OPTIONS = {"eval_freq": (-1, 2**63), "eval_episodes": (1, MAX_EPISODES), "final_episodes": (1, MAX_EPISODES)}
+_KEYS = ("algos", "envs", "seeds", "first_seed", "n_demos", "params", "variants", "conf", *_SETTINGS, *_OPTIONS)
+_NOT_PARAMS = {key: f"Give it as {key}s." for key in ("algo", "env", "seed")}
+_NOT_PARAMS["trained_agent"] = "Only `train -i` starts from an agent."
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One configuration, to be run on each of the seeds.
+
+    :param name: for progress and errors
+    :param overrides: settings that win over those of the hyperparameter file, ``conf``
+    """
+
+    name: str
+    overrides: Located
+    conf: Path | None
+    seeds: list[int]
+    options: Options
+
+
+def read_suite(path: Path) -> list[Entry]:
+    """The keys at the top hold for each group under ``runs``, unless it has its own."""
+    shared = read_yaml(path)
+    if "format" in shared:
+        refuse_newer(str(path), _whole(shared, "format", 1, 2**63), SUITE_FORMAT)
+    _check_keys(shared, ("format", "runs", *_KEYS))
+    groups = _items(shared, "runs", Located, "a list of groups, each begun by a dash") or [Located()]
+    entries = []
+    for own in groups:
+        _check_keys(own, _KEYS)
+        group = shared.only(*_KEYS)
+        _overlay(group, own, ("params", "env_kwargs"))
+        entries += expand(group, next(iter(own.origins.values()), str(path)))
+    return entries
+
+
+def expand(group: Located, where: str) -> list[Entry]:
+    """Each algorithm on each environment, in each variant, and an imitator with each number of demonstrations."""
+    algos, envs = (_items(group, key, str, "a list of names") for key in ("algos", "envs"))
+    if not algos or not envs:
+        raise InputError(f"{where}: {'envs' if algos else 'algos'} is missing, so there is nothing to run.")
+    with located(group.origins["algos"]):
+        specs = [find_algorithm(algo) for algo in algos]
+    variants = _items(group, "variants", Located, "a list of mappings, in which {} changes nothing") or [Located()]
+    counts = _items(group, "n_demos", int | float, "a list of whole numbers")
+    params = _mapping(group, "params")
+    for settings in (params, *variants):
+        for key, origin in settings.only(*_NOT_PARAMS).origins.items():
+            raise InputError(f"{origin}: {key} is not a hyperparameter. {_NOT_PARAMS[key]}")
+    options = Options(**Options.pick({key: _whole(group, key, *_OPTIONS[key]) for key in group.only(*_OPTIONS)}))
+    conf = Path(str(group["conf"])).expanduser() if "conf" in group else None
+    seeds, entries = _seeds(group), []
+    for spec, env, variant in product(specs, envs, variants):
+        # Beside an imitator, a learner from reward is run once, without what is meant for the imitator.
+        is_taught = spec.imitates or not any(other.imitates for other in specs)
+        for count in counts if counts and is_taught else [None]:
+            overrides, own = params.copy(), variant.copy()
+            _overlay(overrides, group.only(*(key for key in _SETTINGS if is_taught or key not in TEACHING)))
+            if count is not None and "n_demos" not in own:
+                own.put("n_demos", count, group.origins["n_demos"])
+            _overlay(overrides, own)
+            overrides.put("algo", spec.name, group.origins["algos"])
+            overrides.put("env", env, group.origins["envs"])
+            name = " ".join([spec.name, *(f"{key}:{value}" for key, value in own.items()), "on", env])
+            entries.append(Entry(name, overrides, conf, seeds, options))
+    return entries
+
+
+def _overlay(settings: Located, others: Located, added: tuple[str, ...] = ("env_kwargs",)) -> None:
+    """The ``added`` mappings are joined, and the rest replaced."""
+    joined = {key: _mapping(settings, key) for key in added if key in settings and key in others}
+    settings.absorb(others)
+    for key, mapping in joined.items():
+        mapping.absorb(_mapping(others, key))
+        settings[key] = mapping
+
+
+def _seeds(group: Located) -> list[int]:
+    """A number counts them, and a list names them."""
+    if not isinstance(group.get("seeds"), list):
+        first = _whole(group, "first_seed", 0, 2**32 - 1) if "first_seed" in group else 0
+        return [*range(first, first + (_whole(group, "seeds", 1, MAX_SEEDS) if "seeds" in group else DEFAULT_SEEDS))]
+    if "first_seed" in group:
+        raise InputError(f"{group.origins['first_seed']}: first_seed goes with a number of seeds, not with a list.")
+    return _items(group, "seeds", int, "a number of seeds, or a list of them")
+
+
+def _check_keys(group: Located, allowed: tuple[str, ...]) -> None:
+    for key, origin in group.origins.items():
+        if key not in allowed:
+            hint = suggest(str(key), allowed) or " A hyperparameter goes under params."
+            raise InputError(f"{origin}: a suite has no key {key} here.{hint}")
+        if group[key] is None:
+            raise InputError(f"{origin}: {key} is empty. Give it a value, or remove it.")
+
+
+def _items(group: Located, key: str, kind: Any, wanted: str) -> list[Any]:
+    """One item stands for a list of it, and names may be set apart by commas or spaces."""
+    if key not in group:
+        return []
+    items = list(group[key]) if isinstance(group[key], list | tuple) else [group[key]]
+    if not items or any(isinstance(item, bool) or not isinstance(item, kind) for item in items):
+        raise InputError(f"{group.origins[key]}: {key} is {group[key]!r}, but it must be {wanted}.")
+    return " ".join(items).replace(",", " ").split() if kind is str else items
+
+
+def _mapping(group: Located, key: str) -> Located:
+    given, mapping = as_mapping(key, group.get(key, {}), group.origins.get(key, key)), Located()
+    if not isinstance(given, dict):
+        raise InputError(f"{group.origins[key]}: {key} is {given!r}, but it must be a mapping such as {{gamma: 0.9}}.")
+    for name, value in given.items():
+        mapping.put(name, value, getattr(given, "origins", {}).get(name, group.origins[key]))
+    return mapping
+
+
+def _whole(group: Located, key: str, low: int, high: int) -> int:
+    value = group[key]
+    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high or value % 1:
+        raise InputError(
+            f"{group.origins[key]}: {key} is {value!r}, but it must be a whole number from {low} to {high}."
+        )
+    return int(value)
