@@ -45,7 +45,14 @@ def main() -> None:
     for seed in range(args.seeds):
         with tempfile.TemporaryDirectory() as logs:
             demos = Path(logs, "demos.npz")
-            zoo("record", ROOT / "zoo/pretrained/sac/Pendulum-v1.zip", "--seed", DEMO_SEED + 1000 * seed, "-o", demos)
+            zoo(
+                "record",
+                ROOT / "zoo/pretrained/sac/Pendulum-v1_1/Pendulum-v1.zip",
+                "--seed",
+                DEMO_SEED + 1000 * seed,
+                "-o",
+                demos,
+            )
             common = ("--demos", demos, "--seed", seed, "-f", logs)
             ours, folder, _ = train("--algo", "advil", *common, "--eval-freq", -1)
             scored = zoo("evaluate", folder, "--seed", SELECTION_SEED, "--episodes", EPISODES, "--json")[1]

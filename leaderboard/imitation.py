@@ -24,7 +24,7 @@ OFFLINE, COUNTS = {"advil": "AdVIL", "bc": "BC"}, (1, 3, 10)
 def measure_references(env_id: str, seed: int = FINAL_SEED, episodes: int = 100) -> dict[str, float]:
     """The mean returns of random actions and of the pretrained expert, by default on a final score's episodes."""
     from zoo.agents.loading import load_agent
-    from zoo.runs.experts import PRETRAINED_FOLDER
+    from zoo.runs.folder import PRETRAINED_FOLDER
     from zoo.scoring.episodes import Scorer
 
     env, total = gym.make(env_id), 0.0
@@ -35,7 +35,7 @@ def measure_references(env_id: str, seed: int = FINAL_SEED, episodes: int = 100)
         while not any(ends):
             _, reward, *ends, _ = env.step(env.action_space.sample())
             total += float(reward)
-    expert, _ = load_agent(PRETRAINED_FOLDER / EXPERTS[env_id] / f"{env_id}.zip", Located())
+    expert, _ = load_agent(PRETRAINED_FOLDER / EXPERTS[env_id] / f"{env_id}_1/{env_id}.zip", Located())
     return {"random": total / episodes, "expert": Scorer(expert.config).score(expert, episodes, seed).mean}
 
 

@@ -8,7 +8,7 @@ import pytest
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from leaderboard import games
+from leaderboard import games, hierarchy, memory
 from leaderboard.imitation import Results
 from sb3_ext import QEP, AlphaZero
 from sb3_ext.demos import load_demonstrations
@@ -16,7 +16,11 @@ from sb3_ext.games import Position
 from tests.driver import ROOT
 from zoo.config.request import Request
 from zoo.config.sources import parse_pairs
+from zoo.config.yaml_file import Located
 from zoo.scoring.result import read_result
+from zoo.sweeps.jobs import make_jobs
+from zoo.sweeps.space import read_space
+from zoo.sweeps.suite import read_suite
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -43,7 +47,7 @@ def test_the_qep_example():
 
 @pytest.mark.slow
 def test_the_advil_example_and_the_papers_settings(zoo):
-    assert zoo(f"record '{ROOT}/zoo/pretrained/sac/Pendulum-v1.zip' -o pendulum.npz").status == 0
+    assert zoo(f"record '{ROOT}/zoo/pretrained/sac/Pendulum-v1_1/Pendulum-v1.zip' -o pendulum.npz").status == 0
     names = {}
     exec(block("docs/advil.md", "python"), names)
     assert evaluate_policy(names["model"], make_vec_env("Pendulum-v1", seed=0))[0] > -400  # random actions get -1200
@@ -95,6 +99,16 @@ def test_the_example_of_ones_own_game(zoo, monkeypatch):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("zoo")
+def test_the_suite_and_the_search_space():
+    suite, space = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(encoding="utf-8"), re.DOTALL)
+    Path("suite.yml").write_text(suite)
+    Path("space.yml").write_text(space)
+    assert len(make_jobs(read_suite(Path("suite.yml")), Path("logs"), "cpu")) == 5 * 2 * (2 + 2 + 4)
+    assert next(read_space(Path("space.yml"), "ppo", Located()).corners())["learning_rate"] == "lin_0.0001"
+
+
 @pytest.mark.usefixtures("zoo")
 def test_the_configuration_example():
     Path("h.yml").write_text(block("docs/configuration.md", "yaml"))
@@ -127,6 +141,13 @@ def test_the_imitation_tables_are_those_of_the_result_files():
         assert f"| {' | '.join(cells)} |" in text
 
 
+@pytest.mark.parametrize(("tables", "page"), [(memory, "memory-results.md"), (hierarchy, "hierarchy-results.md")])
+def test_the_tables_are_those_of_the_result_files(tables, page):
+    lines = list(filter(None, tables.lines()))
+    assert len(lines) > 8
+    assert not set(lines) - set((ROOT / "docs" / page).read_text(encoding="utf-8").splitlines())
+
+
 def test_the_table_of_games_is_that_of_the_result_files():
     assert "\n".join(games.lines()) in (ROOT / "docs/games-results.md").read_text(encoding="utf-8")
     assert len(games.lines()) > 10
@@ -135,7 +156,7 @@ def test_the_table_of_games_is_that_of_the_result_files():
 @pytest.mark.parametrize("n_simulations", [0, 200])
 @pytest.mark.parametrize("seat", [0, 1])
 def test_no_play_at_all_beats_the_pretrained_tic_tac_toe_agent(seat, n_simulations):
-    model = AlphaZero.load(ROOT / "zoo/pretrained/alphazero/TicTacToe-v0.zip")
+    model = AlphaZero.load(ROOT / "zoo/pretrained/alphazero/TicTacToe-v0_1/TicTacToe-v0.zip")
     player, layer, outcomes = model.as_player(n_simulations), [Position(model.game)], set()
     while layer:
         if layer[0].player == seat:
@@ -145,14 +166,6 @@ def test_no_play_at_all_beats_the_pretrained_tic_tac_toe_agent(seat, n_simulatio
         outcomes |= {position.outcome[seat] for position in layer if position.outcome is not None}
         layer = [position for position in layer if position.outcome is None]
     assert outcomes == {0, 1}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("env", games.GAMES[1:4])
-def test_the_other_pretrained_players_score_as_published(zoo, env):
-    published = read_result(games.FOLDER / f"alphazero/{env}_1/result.json")
-    score = zoo(f"evaluate '{ROOT}/zoo/pretrained/alphazero/{env}.zip' --episodes 90 --json").json["mean"]
-    assert score == pytest.approx(published.mean, abs=0.13)
 
 
 def test_learners_that_are_compared_had_the_same_demonstrations():

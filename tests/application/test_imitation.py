@@ -17,8 +17,8 @@ from zoo.config.run_config import check
 from zoo.config.sources import parse_pairs
 
 PRETRAINED = ROOT / "zoo" / "pretrained"
-CARTPOLE = PRETRAINED / "ppo" / "CartPole-v1.zip"
-PENDULUM = PRETRAINED / "sac" / "Pendulum-v1.zip"
+CARTPOLE = PRETRAINED / "ppo/CartPole-v1_1/CartPole-v1.zip"
+PENDULUM = PRETRAINED / "sac/Pendulum-v1_1/Pendulum-v1.zip"
 RESCALED = {"gymnasium.wrappers.RescaleAction": {"min_action": -1, "max_action": 1}}
 
 

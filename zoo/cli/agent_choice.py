@@ -1,6 +1,7 @@
 """How ``evaluate``, ``enjoy``, ``play`` and ``record`` are told which agent to use: by a path, or by RL Zoo's flags."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -96,6 +97,9 @@ def _named_run(args: argparse.Namespace) -> Path:
     if args.exp_id == -1:  # RL Zoo's form for models that lie in the algorithm's folder itself
         return parent / f"{folder_name(env)}.zip"
     numbers = run_numbers(parent, env)
+    if not numbers and args.algo and args.env and not args.exp_id and (shipped := RunFolder.pretrained(algo, env)):
+        print(f"{args.folder} has no run of {algo} on {env}, so this is the pretrained one.", file=sys.stderr)
+        return shipped.path
     if not numbers:
         raise InputError(
             f"{args.folder} has no run of {algo} on {env}. Name a run's folder, or pass --algo, --env and -f."

@@ -14,10 +14,8 @@ from zoo.config.request import Request
 from zoo.config.run_config import RunConfig, check
 from zoo.errors import InputError
 from zoo.registry import algorithm_names, find_algorithm
-from zoo.runs.folder import folder_name, model_file
+from zoo.runs.folder import RunFolder, model_file
 from zoo.scoring.recording import describe_task
-
-PRETRAINED_FOLDER = Path(__file__).resolve().parents[1] / "pretrained"
 
 Trainer = Callable[[RunConfig, Path], Path]
 """Makes sure that a folder of logs holds a finished run of a configuration, and returns its model's file."""
@@ -33,9 +31,9 @@ def find_expert(config: RunConfig, train: Trainer, key: str = "expert") -> Path:
     spec = find_algorithm(name)
     if spec.imitates:
         raise InputError(f"{origin}: {spec.name} needs an expert itself. Name one of its runs, or another algorithm.")
-    shipped = PRETRAINED_FOLDER / spec.name / f"{folder_name(config.env)}.zip"
-    if shipped.is_file() and not any(describe_task(config).values()):
-        return shipped
+    shipped = RunFolder.pretrained(spec.name, config.env)
+    if shipped and not any(describe_task(config).values()):
+        return shipped.model
     overrides = config.settings.only("env", "gym_packages", "env_kwargs", "env_wrapper", "eval_max_steps")
     overrides.put("algo", spec.name, origin)
     overrides.put("seed", 0, origin)

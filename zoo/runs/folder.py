@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from zoo.errors import InputError, suggest
 from zoo.scoring.result import RESULT_FILE
 
+PRETRAINED_FOLDER = Path(__file__).resolve().parents[1] / "pretrained"
 LABELS_FILE = "labels.npz"
 _STEPS_ZIP = re.compile(r"rl_model_(\d+)_steps\.zip")
 
@@ -61,6 +62,11 @@ class RunFolder:
         """The run at ``path``, if it is one."""
         configs = list(path.glob("*/config.yml"))
         return cls(path, configs[0].parent.name) if len(configs) == 1 else None
+
+    @classmethod
+    def pretrained(cls, algo: str, env_id: str) -> "RunFolder | None":
+        """The run that comes with the zoo, if there is one."""
+        return cls.find(PRETRAINED_FOLDER / algo / f"{folder_name(env_id)}_1")
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":

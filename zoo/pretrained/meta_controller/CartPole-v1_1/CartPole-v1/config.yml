@@ -1,0 +1,9 @@
+format: 1
+algo: meta_controller
+env: CartPole-v1
+seed: 0
+n_timesteps: 2000
+expert: ppo
+batch_size: 128
+learning_rate: lin_3e-3
+policy: MlpPolicy

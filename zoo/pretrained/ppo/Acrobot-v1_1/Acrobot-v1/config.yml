@@ -1,0 +1,12 @@
+format: 1
+algo: ppo
+env: Acrobot-v1
+seed: 0
+n_timesteps: 98304
+n_envs: 16
+n_steps: 128
+batch_size: 256
+learning_rate: lin_2e-3
+normalize: true
+gae_lambda: 0.9
+policy: MlpPolicy

@@ -1,0 +1,11 @@
+format: 1
+algo: ppo
+env: CartPole-v1
+seed: 0
+n_timesteps: 49152
+n_envs: 16
+n_steps: 32
+batch_size: 256
+learning_rate: lin_1e-3
+normalize: true
+policy: MlpPolicy

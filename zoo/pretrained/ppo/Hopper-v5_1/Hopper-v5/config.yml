@@ -1,0 +1,11 @@
+format: 1
+algo: ppo
+env: Hopper-v5
+seed: 0
+n_timesteps: 499712
+n_envs: 8
+n_steps: 256
+batch_size: 256
+learning_rate: lin_6e-4
+normalize: true
+policy: MlpPolicy
