@@ -60,6 +60,38 @@ def test_algorithms_are_compared_over_the_tasks_that_they_share(zoo):
     assert "cannot tell 1 from 2" in zoo("leaderboard").out
 
 
+def test_variants_are_followed_across_tasks_with_their_own_tuning(zoo):
+    for env, shipped in {"A": 0.1, "B": 0.2, "C": 0.2}.items():
+        write(f"{env}1", "dqn", score=1, env=env, config={"tau": shipped, "gamma": 1})
+        write(f"{env}2", "dqn", score=2, env=env, config={"tau": 0.5, "gamma": 1})
+        write(f"{env}3", "dqn", score=3, env=env, config={"tau": None, "gamma": 1})
+    write("A4", "dqn", score=0, env="A", config={"tau": 0.1, "gamma": 0})
+    for env in "ABD":
+        write(env, "ppo", score=-1, env=env)
+    two, three = zoo("leaderboard --json").json["overall"]
+    assert (two["tables"], len(two["rows"]), three["tables"]) == ([0, 1], 4, [0, 1, 2])
+    assert [row["variant"] for row in three["rows"]] == [{"tau": None}, {"tau": 0.5}, {}]
+    assert three["rows"][2]["iqm"] == pytest.approx((3 / 5 + 3 / 5 + 1 / 3) / 3)
+
+
+def test_other_demonstrations_under_one_name_are_not_averaged(zoo):
+    for score, content in [(9, "good"), (1, "poor")]:
+        write(score, "bc", score=score, config={"demos": "d.npz"}, given={"demonstrations_fingerprint": content})
+    rows = zoo("leaderboard --json").json["tables"][0]["rows"]
+    assert [(row["mean"], row["variant"]["fingerprint"]) for row in rows] == [(9, "good"), (1, "poor")]
+
+
+@pytest.mark.parametrize("columns", ["80", "30"])
+def test_a_narrow_terminal_cuts_no_name_or_number(zoo, monkeypatch, columns):
+    write(1, score=-21, steps=12_345_678, config={"env_wrapper": "a.long.Name" * 9})
+    write(1, "hg_dagger", score=-0.011, given={"kind": "reward"})
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", columns)
+    shown = zoo("leaderboard").out
+    assert all(text in shown for text in ("hg_dagger", "-0.011", "12,345,678", "2: env_wrapper:" + "a.long.Name" * 9))
+
+
 def test_curves_are_averaged_by_steps_and_by_time(zoo):
     for seed, points in enumerate([[(1, 0), (3, 4)], [(3, 2), (5, 8)]]):
         curve = [{"steps": 50 * (n + 1), "seconds": time, "mean": mean} for n, (time, mean) in enumerate(points)]
@@ -74,7 +106,7 @@ def test_curves_are_averaged_by_steps_and_by_time(zoo):
 def test_a_rows_command_trains_the_run_again(zoo, algo):
     first = zoo.train(algo, flags="-n 64 -params policy_kwargs:dict(net_arch=[4],activation_fn=nn.Tanh)").folder
     command = shlex.split(zoo("leaderboard --json").json["tables"][0]["rows"][0]["command"])
-    assert same(weights(zoo(f"{shlex.join(command[1:])} --final-episodes 3").folder), weights(first))
+    assert same(weights(zoo(shlex.join(command[1:])).folder), weights(first))
     assert len(zoo("leaderboard --json").json["tables"][0]["rows"]) == 1
 
 
@@ -98,7 +130,7 @@ def test_rl_zoos_runs_are_ranked_and_marked(zoo):
     ]
     assert rows[0]["curves"]["seconds"]["x"] == [1, 3]
     assert [problem["status"] for problem in board["problems"]] == ["broken"]
-    assert "20.0†" in zoo("leaderboard").out
+    assert "20.000†" in zoo("leaderboard").out
 
 
 def test_unlike_runs_are_never_averaged(zoo):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.driver import finish, same, wait_for, weights
+from zoo.sweeps.suite import read_suite
 
 SMALL = "--gym-packages tests.toys -n 64 --final-episodes 2 --eval-freq -1 -params n_envs:1 n_steps:16"
 SUITE = """\
@@ -82,6 +83,18 @@ def test_a_suite(zoo):
     assert not Path("logs").exists()
 
 
+def test_a_groups_own_keys_win_and_those_for_imitators_pass_it_by(zoo):
+    top = "envs: CartPole-v1\nn_timesteps: 64\nfirst_seed: 7\nn_demos: 2\n"
+    Path("suite.yml").write_text(top + "runs: [{algos: bc}, {algos: dqn, seeds: [1], params: {n_timesteps: 256}}]")
+    found = [(e.seeds, e.overrides["n_timesteps"], e.overrides.get("n_demos")) for e in read_suite(Path("suite.yml"))]
+    assert found == [([7, 8, 9], 64, 2), ([1], 256, None)]
+
+
+def test_a_variant_that_changes_nothing_is_no_second_run(zoo):
+    line = f"sweep --algos a2c --envs Shapes-v0 --seeds 1 {SMALL} --variant --variant vf_coef:0.5 --dry-run"
+    assert zoo(line).out == "a2c on Shapes-v0, seed 0: to run\n"
+
+
 @pytest.mark.parametrize(
     ("old", "new", "phrase"),
     [
@@ -116,6 +129,9 @@ def test_a_mistake_anywhere_is_refused_before_the_first_run(zoo, old, new, phras
         ("suite.yml --seeds 2", "does not take --seeds"),
         ("--ray suite.yml", "Name the suite before"),
         ("suite.yml --html logs", "the file to write"),
+        (f"suite.yml --html {os.devnull}/board.html", "not a folder"),
+        (f"suite.yml -f {os.devnull}", "not a folder"),
+        ("--algos bc --envs CartPole-v1 --demos ''", "--demos is empty"),
         ("--algos a2c --envs CartPole-v1 --device cdua", "--device cdua"),
     ],
 )

@@ -93,6 +93,8 @@ def test_params_fix_a_setting_and_a_dotted_name_keeps_its_neighbours():
         ("a2c: {gamma: [0.9, 99]}", "", "gamma is 99"),
         ("a2c: {gamma: {log: [0, 1]}}", "", "0 < LOW < HIGH"),
         ("a2c: {gamma: 0.9}", "", "a list of choices"),
+        ("a2c: {policy_kwargs.net_archh: [[8]]}", "", "Did you mean net_arch?"),
+        ("a2c: {gamma: [0.9]}", "-o base.yml/tuned.yml", "not a folder"),
         ("a2c: {seed: [1, 2]}", "", "not for tuning"),
         ("ppo: {gamma: [0.9]}", "", "no search space for a2c"),
         ("a2c: {gamma: [0.9]}", "-params gamma:0.5", "nothing to tune"),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sb3_ext.common.files import write_text
-from zoo.cli.parsing import user_path
+from zoo.cli.parsing import check_folder, user_path
 from zoo.errors import InputError
 
 
@@ -36,6 +36,8 @@ def check_output(args: argparse.Namespace) -> None:
     # As in `--html logs/ppo`, or `--html result.json`, where the file's name was forgotten.
     if args.html and (args.html.suffix.lower() not in (".html", ".htm") or args.html.is_dir()):
         raise InputError(f"--html takes the file to write, such as leaderboard.html, and not {args.html}.")
+    if args.html:
+        check_folder(args.html.parent, "--html")
 
 
 def present(folders: Sequence[Path], args: argparse.Namespace) -> None:

@@ -55,6 +55,13 @@ def user_path(text: str) -> Path:
     return Path(os.path.expanduser(text))
 
 
+def check_folder(folder: Path, flag: str) -> None:
+    """Refuse one that cannot be made or written, before the work that is to go there."""
+    nearest = next(path for path in (folder, *folder.resolve().parents) if os.path.exists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{flag}: {nearest} is not a folder that can be written. Choose another place.")
+
+
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     """The flags that ``task_overrides`` reads, and those that say where to compute."""
     add = parser.add_argument

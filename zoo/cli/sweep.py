@@ -6,7 +6,7 @@ from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 from zoo.cli.leaderboard import add_output_arguments, check_output, present
-from zoo.cli.parsing import user_path, whole
+from zoo.cli.parsing import check_folder, user_path, whole
 from zoo.config.options import MAX_EPISODES
 from zoo.config.sources import parse_pairs
 from zoo.config.yaml_file import Located
@@ -54,27 +54,31 @@ _VARIANT = "settings to compare; give the flag once for each variant, and bare f
 
 def run(args: argparse.Namespace) -> None:
     check_output(args)
+    check_folder(args.log_folder, "-f")
     group = _group(args)
     with redirect_stdout(sys.stderr), ExitStack() as stack:
-        from zoo.sweeps.jobs import make_jobs
+        from zoo.sweeps.jobs import find_runs, finished_runs, make_jobs
         from zoo.sweeps.pool import LocalPool, Pool, count_cores
         from zoo.sweeps.suite import expand, read_suite
         from zoo.sweeps.sweep import run_jobs
 
-        jobs = make_jobs(read_suite(args.suite) if args.suite else expand(group, "sweep"), args.log_folder, args.device)
+        entries = read_suite(args.suite) if args.suite else expand(group, "sweep")
+        jobs = make_jobs(entries, args.log_folder, args.device, remote=args.ray not in (None, "local"))
+        done = finished_runs(jobs)
         if not args.dry_run:
             pool: Pool = LocalPool(args.jobs or count_cores())
-            if args.ray and not all(job.finished() for job in jobs):
+            if args.ray and len(done) < len(jobs):
                 from zoo.sweeps.cluster import ray_pool
 
                 pool = stack.enter_context(ray_pool(args.ray, args.jobs))
             endings = run_jobs(jobs, pool)
+    runs = find_runs(jobs)
     if args.dry_run:
         for job in jobs:
-            print(printable(f"{job.name}: {'done' if job.finished() else 'to resume' if job.find() else 'to run'}"))
+            print(printable(f"{job.name}: {'done' if job in done else 'to resume' if job in runs else 'to run'}"))
         return
-    if folders := [folder.path for job in jobs if (folder := job.find())]:
-        present(folders, args)
+    if runs:
+        present([folder.path for folder in runs.values()], args)
     if failed := [printable(f"{job.name}: {endings[job].error}") for job in jobs if not endings[job].folder]:
         head = f"{len(failed)} of the {len(jobs)} runs failed. The same command tries them again."
         raise RunError("\n  ".join([head, *failed]))
@@ -86,6 +90,8 @@ def _group(args: argparse.Namespace) -> Located:
     for key, flag in args.suite_flags.items():
         if (value := getattr(args, key)) is None:
             continue
+        if value == "":  # as from a variable that is not set
+            raise InputError(f"{flag} is empty. Name a file, or leave the flag out.")
         if args.suite:
             raise InputError(f"{args.suite} says what to run, so sweep does not take {flag}. Put {key} in the file.")
         if key == "variants":

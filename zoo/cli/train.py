@@ -13,6 +13,7 @@ from zoo.config.yaml_file import Located
 from zoo.errors import InputError
 from zoo.runs.folder import RunFolder, model_file
 
+_TAKEN_BY_TUNING = {"device", "eval_episodes", "final_episodes"}
 _FREE_ON_RESUME = ("device", "num_threads", "verbose", "progress", "checkpoint_seconds")
 
 
@@ -62,6 +63,9 @@ def run(args: argparse.Namespace) -> None:
     if args.optimize_hyperparameters:
         if args.resume or args.trained_agent:
             raise InputError("-optimize takes neither --resume nor -i. The same command again goes on with its study.")
+        if unused := Options.pick(vars(args)).keys() - _TAKEN_BY_TUNING:
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in sorted(unused))
+            print(f"A search does not use {flags}.", file=sys.stderr)
         return tune.run(args)
     if given := [flag for key, flag in args.study_flags.items() if getattr(args, key) is not None]:
         raise InputError(f"{given[0]} is for a search of hyperparameters. Add -optimize, or leave it out.")

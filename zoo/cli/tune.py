@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from zoo.cli.parsing import user_path, whole
+from zoo.cli.parsing import check_folder, user_path, whole
 from zoo.cli.settings import add_setting_arguments, setting_overrides
 from zoo.config.options import MAX_EPISODES, Options
 from zoo.errors import RunError
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the search").add_argument
     flags = [
-        add("--n-trials", type=whole(1), metavar="N", help="in the whole study (default: 30)"),
+        add("--n-trials", "--max-total-trials", type=whole(1), metavar="N", help="in the whole study (default: 30)"),
         add("--n-jobs", "-j", type=whole(-1), metavar="N", help="runs at a time (default: one for each core)"),
         add("--seeds", type=whole(1, 1000), metavar="K", help="runs in a trial (default: 2)"),
         add("--space", type=user_path, metavar="FILE", help="a search space of your own"),
@@ -66,10 +66,13 @@ def run(args: argparse.Namespace) -> None:
         config = Request(overrides, args.conf_file).resolve()
         base, space = config.settings.copy(), read_space(args.space, config.spec.name, overrides)
         output = args.output or logs / config.spec.name / f"{folder_name(config.env)}_tuned.yml"
+        check_folder(logs, "-f")
+        check_folder(output.parent, "-o")
         check_destination(output)
         for corner in space.corners():
             check(space.apply(corner, base))
         rehearse(config, options)
+        rehearse(check(space.apply(next(space.corners()), base)), options)  # only building checks a mapping's keys
         del base["seed"]
         study = Study(base, space, plan, options, logs)
         size = args.n_jobs if (args.n_jobs or 0) > 0 else count_cores()

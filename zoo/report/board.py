@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from zoo.report.statistics import Interval
 
@@ -31,6 +31,7 @@ class Row(BaseModel):
 
     algo: str
     variant: dict[str, Any]  # the settings that tell it from the algorithm's other rows, and those that always show
+    settings: dict[str, Any] = Field(exclude=True)  # all that its runs share
     mean: float
     interval: Interval | None
     iqm: float

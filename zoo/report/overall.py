@@ -9,6 +9,7 @@ import numpy as np
 
 from zoo.report import statistics
 from zoo.report.board import Band, Overall, Row, Standing, Table
+from zoo.report.entrants import find_entrants
 from zoo.report.statistics import Interval, Strata
 
 _THRESHOLDS = np.linspace(0, 0.99, 34)  # nothing is above 1
@@ -16,35 +17,27 @@ _PROFILE_RESAMPLES = 500
 
 
 def compare_overall(tables: list[Table]) -> list[Overall]:
-    """A comparison for each set of two or more tasks that is some entrant's whole, among all who have it."""
-    entrants: dict[str, dict[str, dict[int, np.ndarray]]] = defaultdict(lambda: defaultdict(dict))
+    """A comparison for each set of two or more tasks that entrants share, among all who have it."""
+    rows_of: dict[str, dict[str, dict[int, list[Row]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for index, table in enumerate(tables):
-        low, high = table.scale
-        for name, row in _entrants(table):
-            scores = np.array(row.seed_means)
-            entrants[table.given][name][index] = (scores - low) / (high - low) if high > low else np.ones_like(scores)
+        for row in table.rows:
+            if not row.scored_by:
+                rows_of[table.given][row.algo][index].append(row)
     comparisons = []
-    for given, scores_of in entrants.items():
-        for tasks in dict.fromkeys(tuple(own) for own in scores_of.values() if len(own) > 1):
-            field = {name: [own[task] for task in tasks] for name, own in scores_of.items() if own.keys() >= {*tasks}}
-            if len(field) > 1:
-                comparisons.append(Overall(given=given, tables=list(tasks), rows=_standings(field)))
+    for given, algorithms in rows_of.items():
+        entrants = {name: own for algo, rows in algorithms.items() for name, own in find_entrants(algo, rows).items()}
+        sets = {frozenset(own) for own in entrants.values()}
+        for tasks in sorted(map(sorted, {first & second for first in sets for second in sets})):
+            field = {name: own for name, own in entrants.items() if own.keys() >= {*tasks}}
+            if len(field) > 1 and len(tasks) > 1:
+                scaled = {name: [_scaled(own[task], tables[task]) for task in tasks] for name, own in field.items()}
+                comparisons.append(Overall(given=given, tables=tasks, rows=_standings(scaled)))
     return comparisons
 
 
-def _entrants(table: Table) -> list[tuple[str, Row]]:
-    """Each task has its own tuning, so an algorithm is known by its name, and by what its rows there differ in."""
-    rows_of: dict[str, list[Row]] = defaultdict(list)
-    for row in table.rows:
-        if not row.scored_by:
-            rows_of[row.algo].append(row)
-    entrants = []
-    for algo, rows in rows_of.items():
-        shared = {key for key, value in rows[0].variant.items() if all(row.variant.get(key) == value for row in rows)}
-        for row in rows:
-            variant = {key: value for key, value in row.variant.items() if key not in shared}
-            entrants.append((json.dumps([algo, variant], sort_keys=True), row))
-    return entrants
+def _scaled(row: Row, table: Table) -> np.ndarray:
+    scores, (low, high) = np.array(row.seed_means), table.scale
+    return (scores - low) / (high - low) if high > low else np.ones_like(scores)
 
 
 def _standings(field: dict[str, list[np.ndarray]]) -> list[Standing]:

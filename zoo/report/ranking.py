@@ -72,6 +72,11 @@ def _settings(result: Result) -> dict[str, Any]:
     return {key: _canonical(value) for key, value in settings.items() if key not in _NOT_OF_A_ROW and value is not None}
 
 
+def _demonstrations(result: Result) -> str | None:
+    """Another file may have had the same name. Those recorded from an expert differ by seed, and do not count."""
+    return result.given.demonstrations_fingerprint if result.config.get("demos") else None
+
+
 def _canonical(value: Any) -> Any:
     is_schedule = isinstance(value, str) and value.startswith("lin_")
     return f"lin_{parse_scalar(value.removeprefix('lin_'))}" if is_schedule else value
@@ -81,8 +86,12 @@ def _table(runs: _Runs) -> Table:
     rows = []
     for of_algo in _grouped(runs, lambda result: (result.algo, result.scored_by)):
         variants = _grouped(of_algo, _settings)
-        names = _names([_settings(_first(variant)) for variant in variants])
-        rows += [_row(variant, name) for variant, name in zip(variants, names, strict=True)]
+        for variant, name in zip(variants, _names([_settings(_first(own)) for own in variants]), strict=True):
+            versions = _grouped(variant, _demonstrations)
+            rows += [
+                _row(own, name | ({"fingerprint": _demonstrations(_first(own))} if len(versions) > 1 else {}))
+                for own in versions
+            ]
     rows.sort(key=lambda row: (-row.mean, row.steps))
     for index, row in enumerate(rows[1:], 1):
         above = dict.fromkeys([0, index - 1])
@@ -122,6 +131,7 @@ def _row(runs: _Runs, variant: dict[str, Any]) -> Row:
     return Row(
         algo=first.algo,
         variant=variant,
+        settings=_settings(first),
         mean=fmean(means),
         interval=interval.within(0, 1) if interval and first.metric != "return" else interval,
         iqm=float(interquartile_mean([np.array(means)])),
@@ -156,4 +166,6 @@ def _command(path: Path, result: Result) -> str:
     """One that trains the run again."""
     conf = RunFolder.open(path).config if result.scored_by else path / RESULT_FILE
     seed = [] if result.seed is None else ["--seed", str(result.seed)]
-    return shlex.join(["sb3-zoo", "train", "--algo", result.algo, "--env", result.env, *seed, "-conf", str(conf)])
+    episodes = [] if result.scored_by else ["--final-episodes", str(len(result.scores))]
+    task = ["--algo", result.algo, "--env", result.env]
+    return shlex.join(["sb3-zoo", "train", *task, *seed, "-conf", str(conf), *episodes])

@@ -22,14 +22,15 @@ def read_foreign_run(folder: RunFolder) -> Result | None:
     with blame_input("Its logs cannot be read"):
         episodes = sorted(episode for path in folder.path.glob("*.monitor.csv") for episode in _episodes(path))
         ends, returns, lengths = np.array(episodes).reshape(-1, 3).T
-        curve = []
+        curve, seconds = [], ends[-1] if episodes else None
         if folder.evaluations.exists():
-            with np.load(folder.evaluations) as evaluations:
+            with np.lib.npyio.NpzFile(folder.evaluations) as evaluations:
                 timesteps, results = evaluations["timesteps"], evaluations["results"]
             scores, steps, scored_by = results[-1], timesteps[-1], "RL Zoo's last evaluation in training"
             times = np.interp(timesteps, [0, *lengths.cumsum()], [0, *ends])
             for step, time, result in zip(timesteps, times, results, strict=True):
                 curve.append(CurvePoint(steps=step, seconds=time, mean=result.mean()))
+            seconds = times[-1] if episodes else None
         elif episodes:
             scores, steps = returns[-_LAST_EPISODES:], lengths.sum()
             scored_by = f"RL Zoo's last {_LAST_EPISODES} training episodes"
@@ -42,7 +43,7 @@ def read_foreign_run(folder: RunFolder) -> Result | None:
             env_kwargs=config.get("env_kwargs") or {},
             seed=config.get("seed"),
             steps=int(steps),
-            train_seconds=ends[-1] if episodes else None,
+            train_seconds=seconds,
             metric="return",
             mean=fmean(scores),
             scores=scores.tolist(),

@@ -41,7 +41,7 @@ def _task_name(table: Table) -> str:
 
 def _of_table(table: Table) -> Sheet:
     rows = table.rows
-    digits = 1 if max(abs(row.mean) for row in rows) >= 10 else 3
+    digits = 1 if min(abs(row.mean) for row in rows) >= 10 else 3
     marks = ["*" * bool(row.capped_episodes) + "†" * bool(row.scored_by) for row in rows]
     columns = {
         table.metric.replace("_", " "): [

@@ -1,12 +1,13 @@
 """The leaderboard in a terminal."""
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
 from zoo.errors import printable
-from zoo.report.board import Leaderboard
-from zoo.report.sheets import make_sheets
+from zoo.report.board import Leaderboard, Row, Standing
+from zoo.report.sheets import Sheet, make_sheets, pairs
 
 
 def show(board: Leaderboard) -> None:
@@ -16,14 +17,36 @@ def show(board: Leaderboard) -> None:
         console.width = 160
     for sheet in make_sheets(board):
         console.print(sheet.title, style="bold", soft_wrap=True)
-        grid = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
-        for heading in sheet.headings:  # folded in a narrow terminal, as a number that is cut short is another number
-            grid.add_column(heading, justify="left" if heading == "algorithm" else "right", overflow="fold")
-        for row in sheet.rows:
-            grid.add_row(*(cell.text for cell in row))
-        console.print(grid)
+        _show_grid(sheet, console)
         console.print("\n".join([*sheet.notes, ""]), soft_wrap=True)
     if board.problems:
         console.print("Not ranked", style="bold")
     for problem in board.problems:
         console.print(printable(f" {problem.run}: {problem.status}. {problem.reason}"), soft_wrap=True)
+
+
+def _show_grid(sheet: Sheet, console: Console) -> None:
+    """If it is too wide, the settings go below it, and then columns go. A number that is cut is another number."""
+    rows = [[cell.text for cell in row] for row in sheet.rows]
+    columns = dict(zip(sheet.headings, zip(*rows, strict=True), strict=True))
+
+    def width() -> int:
+        return sum(max(map(cell_len, [heading, *cells])) + 2 for heading, cells in columns.items()) + 1
+
+    below = []
+    if width() > console.width:
+        named: list[Row | Standing] = [*sheet.source.rows]
+        columns["algorithm"] = tuple(printable(row.algo) for row in named)
+        below = [f"{rank}: {pairs(row.variant)}" for rank, row in enumerate(named, 1) if row.variant]
+    if width() > console.width:
+        columns.pop("worst", None)
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for heading in columns:
+        grid.add_column(heading, justify="left" if heading == "algorithm" else "right", no_wrap=True)
+    for cells in zip(*columns.values(), strict=True):
+        grid.add_row(*cells)
+    narrow, console.width = console.width, max(console.width, width())
+    console.print(grid)
+    console.width = narrow
+    for line in below:
+        console.print(printable(f" {line}"), soft_wrap=True)

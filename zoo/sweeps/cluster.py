@@ -3,11 +3,15 @@
 import logging
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
+
+from filelock import Timeout
 
 from sb3_ext.common.files import atomic_write
 from zoo.config.run_config import check
@@ -65,6 +69,7 @@ class RayPool:
         self.ray, self.size = ray, size
         self._task = ray.remote(num_cpus=1, max_retries=RETRIES)(_train_copy)
         self._sent: dict[Any, _Sent] = {}
+        self._held_elsewhere: list[Job] = []
         self._ended: list[tuple[Job, Headway | Ending]] = []
 
     def has_room(self) -> bool:
@@ -74,17 +79,25 @@ class RayPool:
     def submit(self, job: Job) -> None:
         with ExitStack() as claim:
             try:
-                folder = claim.enter_context(job.claimed())
-                folder = folder or training.prepare(check(job.settings), job.options, job.logs, job.key)
+                folder = claim.enter_context(job.claimed(wait=False))
+                here = replace(job.options, device="cpu")
+                folder = folder or training.prepare(check(job.settings), here, job.logs, job.key)
                 claim.enter_context(folder.locked())
                 task = self._task.options(num_gpus=int(job.options.device.startswith("cuda")))
                 reference = task.remote(_pack(folder.path), folder.name, job.resumed_with())
+            except Timeout:  # to wait, while holding other jobs, might be to wait for ever
+                self._held_elsewhere.append(job)
             except Exception as error:
                 self._ended.append((job, Ending(error=explain(error))))
             else:
                 self._sent[reference] = _Sent(job, folder, claim.pop_all())
 
     def wait(self) -> list[tuple[Job, Headway | Ending]]:
+        again, self._held_elsewhere = self._held_elsewhere, []
+        for job in again:
+            self.submit(job)
+        if not self._sent:
+            time.sleep(POLL_SECONDS)
         news, self._ended = self._ended, []
         for reference in self.ray.wait(list(self._sent), timeout=POLL_SECONDS)[0] if self._sent else []:
             job, folder, claim = self._sent.pop(reference)

@@ -14,13 +14,13 @@ from filelock import FileLock
 
 from zoo.config.options import Options
 from zoo.config.request import Request, check_seed
-from zoo.config.run_config import SCRIPTED, RunConfig, check
+from zoo.config.run_config import SCRIPTED, RunConfig, check, default_arguments
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, located
-from zoo.registry import algorithm_names
+from zoo.registry import algorithm_names, find_algorithm
 from zoo.runs import training
 from zoo.runs.display import Observer
-from zoo.runs.folder import RunFolder, folder_name
+from zoo.runs.folder import RunFolder, folder_name, run_numbers
 from zoo.scoring.result import read_result
 from zoo.sweeps.suite import Entry
 
@@ -37,26 +37,18 @@ class Job:
     options: Options = field(compare=False)
     logs: Path = field(compare=False)
 
-    def find(self) -> RunFolder | None:
-        """Its latest run, finished or not."""
-        name = folder_name(self.settings["env"])
-        folders = (RunFolder(path, name) for path in (self.logs / self.settings["algo"]).glob(f"{name}_*"))
-        own = [folder for folder in folders if folder.job.is_file() and folder.job.read_bytes() == self.key.encode()]
-        return max(own, key=lambda folder: (len(folder.path.name), folder.path.name), default=None)
-
-    def finished(self) -> RunFolder | None:
-        folder = self.find()
-        return folder if folder and _has_result(folder) else None
-
     @contextmanager
-    def claimed(self) -> Iterator[RunFolder | None]:
-        """The run to go on with, if any. This waits while another sweep, or a killed one's worker, has the job."""
+    def claimed(self, wait: bool = True) -> Iterator[RunFolder | None]:
+        """The run to go on with, if any.
+
+        While another sweep, or a killed one's worker, has the job, this waits or raises ``filelock.Timeout``.
+        """
         (locks := self.logs / ".locks").mkdir(parents=True, exist_ok=True)
-        with FileLock(locks / self.key):
-            folder = self.find()
+        with FileLock(locks / self.key, timeout=-1 if wait else 0):
+            folder = find_runs([self]).get(self)
             if folder and not folder.config.exists() and not folder.result.exists():  # killed as it was being made
                 shutil.rmtree(folder.path)
-                folder = self.find()
+                folder = None
             yield None if folder and folder.result.exists() and not _has_result(folder) else folder
 
     def carry_out(self, observe: Observer) -> RunFolder:
@@ -64,14 +56,32 @@ class Job:
             if folder is None:
                 return training.start(check(self.settings), self.options, self.logs, job=self.key, observe=observe)[0]
             if not folder.result.exists():
-                training.resume(folder, self.resumed_with(), observe=observe)
+                try:
+                    training.resume(folder, self.resumed_with(), observe=observe)
+                except InputError as error:
+                    raise InputError(f"{error} Or delete {folder.path}, and it is trained anew.") from error
             return folder
 
     def resumed_with(self) -> dict[str, object]:
         return {name: getattr(self.options, name) for name in ("device", "num_threads", "verbose")}
 
 
-def make_jobs(entries: Sequence[Entry], logs: Path, device: str) -> list[Job]:
+def find_runs(jobs: Sequence[Job]) -> dict[Job, RunFolder]:
+    """The latest run of each job that has one, finished or not."""
+    by_key, found = {job.key.encode(): job for job in jobs}, {}
+    for parent, name in {(job.logs / job.settings["algo"], folder_name(job.settings["env"])) for job in jobs}:
+        for number in run_numbers(parent, name):
+            folder = RunFolder(parent / f"{name}_{number}", name)
+            if folder.job.is_file() and (job := by_key.get(folder.job.read_bytes())):
+                found[job] = folder
+    return {job: found[job] for job in jobs if job in found}
+
+
+def finished_runs(jobs: Sequence[Job]) -> dict[Job, RunFolder]:
+    return {job: folder for job, folder in find_runs(jobs).items() if _has_result(folder)}
+
+
+def make_jobs(entries: Sequence[Entry], logs: Path, device: str, remote: bool = False) -> list[Job]:
     """It raises all that ``train`` would refuse. First seeds come first, so a sweep cut short compares everything."""
     rounds: list[tuple[int, Job]] = []
     for entry in entries:
@@ -80,19 +90,20 @@ def make_jobs(entries: Sequence[Entry], logs: Path, device: str) -> list[Job]:
         with located(entry.name):
             config = Request(overrides, entry.conf).resolve()
             jobs = seed_jobs(entry.name, config.settings, entry.seeds, options, logs)
-            if not all(job.finished() for job in jobs):
-                rehearse(config, options)
+            if len(finished_runs(jobs)) < len(jobs):
+                rehearse(config, replace(options, device="cpu") if remote else options)
         rounds += enumerate(jobs)
     return list(dict.fromkeys(job for _, job in sorted(rounds, key=lambda pair: pair[0])))
 
 
 def seed_jobs(name: str, settings: Located, seeds: Sequence[int], options: Options, logs: Path) -> list[Job]:
     jobs, inputs = [], _input_digests(settings)
+    defaults = default_arguments(find_algorithm(settings["algo"]))
     for seed in seeds:
         own = settings.copy()
         own.put("seed", seed, "seeds")
         check_seed(own)
-        identity = [own, inputs, [getattr(options, option) for option in _SCORING]]
+        identity = [defaults | own, inputs, [getattr(options, option) for option in _SCORING]]
         key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
         jobs.append(Job(key, f"{name}, seed {seed}", own, options, logs))
     return jobs

@@ -4,6 +4,7 @@ from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Column
 
 from zoo.errors import printable
 from zoo.sweeps.jobs import Job
@@ -14,7 +15,7 @@ class Display:
         self.total, self.done = total, done
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
         self._bars = Progress(
-            TextColumn("{task.description}", markup=False),
+            TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=44)),
             BarColumn(),
             MofNCompleteColumn(),
             TimeElapsedColumn(),

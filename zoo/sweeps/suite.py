@@ -50,12 +50,22 @@ def read_suite(path: Path) -> list[Entry]:
         _check_keys(own, _KEYS)
         group = shared.only(*_KEYS)
         _overlay(group, own, ("params", "env_kwargs"))
-        entries += expand(group, next(iter(own.origins.values()), str(path)))
+        # A key from the top gives way to what the group says in another form.
+        for key in _mapping(own, "params").keys() & {*_SETTINGS, "n_demos"} - own.keys() - {"env_kwargs"}:
+            group.pop(key, None)
+        if isinstance(own.get("seeds"), list) and "first_seed" not in own:
+            group.pop("first_seed", None)
+        entries += expand(
+            group, next(iter(own.origins.values()), str(path)), len(groups) > 1 and not own.only(*TEACHING)
+        )
     return entries
 
 
-def expand(group: Located, where: str) -> list[Entry]:
-    """Each algorithm on each environment, in each variant, and an imitator with each number of demonstrations."""
+def expand(group: Located, where: str, shares_teaching: bool = False) -> list[Entry]:
+    """Each algorithm on each environment, in each variant, and an imitator with each number of demonstrations.
+
+    :param shares_teaching: whether its keys for imitators may be meant for another group
+    """
     algos, envs = (_items(group, key, str, "a list of names") for key in ("algos", "envs"))
     if not algos or not envs:
         raise InputError(f"{where}: {'envs' if algos else 'algos'} is missing, so there is nothing to run.")
@@ -72,7 +82,7 @@ def expand(group: Located, where: str) -> list[Entry]:
     seeds, entries = _seeds(group), []
     for spec, env, variant in product(specs, envs, variants):
         # Beside an imitator, a learner from reward is run once, without what is meant for the imitator.
-        is_taught = spec.imitates or not any(other.imitates for other in specs)
+        is_taught = spec.imitates or not (shares_teaching or any(other.imitates for other in specs))
         for count in counts if counts and is_taught else [None]:
             overrides, own = params.copy(), variant.copy()
             _overlay(overrides, group.only(*(key for key in _SETTINGS if is_taught or key not in TEACHING)))
@@ -110,7 +120,7 @@ def _check_keys(group: Located, allowed: tuple[str, ...]) -> None:
         if key not in allowed:
             hint = suggest(str(key), allowed) or " A hyperparameter goes under params."
             raise InputError(f"{origin}: a suite has no key {key} here.{hint}")
-        if group[key] is None:
+        if group[key] in (None, ""):
             raise InputError(f"{origin}: {key} is empty. Give it a value, or remove it.")
 
 

@@ -8,14 +8,14 @@ from contextlib import closing, contextmanager
 from zoo.errors import Stopped
 from zoo.runs.signals import StopRequest
 from zoo.scoring.result import RESULT_FILE, read_result
-from zoo.sweeps.jobs import Job
+from zoo.sweeps.jobs import Job, finished_runs
 from zoo.sweeps.pool import Ending, Headway, Pool
 from zoo.sweeps.progress import Display
 
 
 def run_jobs(jobs: Sequence[Job], pool: Pool) -> dict[Job, Ending]:
     """Those that are done already are skipped."""
-    endings = {job: Ending(folder.path) for job in jobs if (folder := job.finished())}
+    endings = {job: Ending(folder.path) for job, folder in finished_runs(jobs).items()}
     waiting = deque(job for job in jobs if job not in endings)
     if endings:
         print(f"{len(endings)} of the {len(jobs)} runs are done already.", file=sys.stderr)
