@@ -24,7 +24,7 @@ def read_foreign_run(folder: RunFolder) -> Result | None:
         ends, returns, lengths = np.array(episodes).reshape(-1, 3).T
         curve, seconds = [], ends[-1] if episodes else None
         if folder.evaluations.exists():
-            with np.lib.npyio.NpzFile(folder.evaluations) as evaluations:
+            with folder.evaluations.open("rb") as file, np.lib.npyio.NpzFile(file) as evaluations:
                 timesteps, results = evaluations["timesteps"], evaluations["results"]
             scores, steps, scored_by = results[-1], timesteps[-1], "RL Zoo's last evaluation in training"
             times = np.interp(timesteps, [0, *lengths.cumsum()], [0, *ends])
