@@ -85,7 +85,7 @@ def test_the_hierarchy_examples():
 def test_the_alphazero_examples():
     names = run_examples("docs/alphazero.md")
     assert names["analysis"].values.shape == (3,)
-    assert names["tally"].score > 0.5  # an equal share is a third
+    assert names["tally"].low > 1 / 3  # an equal share
     assert names["earlier"].num_timesteps >= names["number"] + 1000
 
 

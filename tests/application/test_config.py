@@ -241,6 +241,8 @@ def test_every_shipped_entry_is_valid(algo):
     discrete, box = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"], ["Pendulum-v1", "MountainCarContinuous-v0"]
     wanted = discrete * ("Discrete" in spec.action_spaces) + box * ("Box" in spec.action_spaces)
     games = ["TicTacToe-v0", "TicTacMo-v0", "ConnectFour-v0", "Connect3x3-v0"]
+    if spec.learns_from == "subgoals" or spec.names_subgoals:
+        wanted = ["Rooms-v0"]
     assert entries.keys() >= {"default", *(games if spec.self_play else wanted)}
     for entry in entries.values():
         config = resolve(dump_yaml({"default": entry}), algo=algo)

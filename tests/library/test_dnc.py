@@ -194,7 +194,7 @@ def test_the_vector_exp_and_log_are_accurate():
 
 @pytest.mark.slow
 def test_it_learns_to_copy_more_than_its_memory_held_in_training():
-    net = DNC(copy_task.BITS + 2, output_size=copy_task.BITS, sharpen_links=True)
-    copy_task.train(net, 3e-3, 1200)
+    make, rate, updates = copy_task.NETS["DNC"]
+    copy_task.train(net := make(), rate, updates)
     net.resize(96)
     assert copy_task.accuracy(net, 40) > 0.95
