@@ -64,16 +64,16 @@ def run(args: argparse.Namespace) -> None:
 
         entries = read_suite(args.suite) if args.suite else expand(group, "sweep")
         jobs = make_jobs(entries, args.log_folder, args.device, remote=args.ray not in (None, "local"))
-        done = finished_runs(jobs)
         if not args.dry_run:
             pool: Pool = LocalPool(args.jobs or count_cores())
-            if args.ray and len(done) < len(jobs):
+            if args.ray and len(finished_runs(jobs)) < len(jobs):
                 from zoo.sweeps.cluster import ray_pool
 
                 pool = stack.enter_context(ray_pool(args.ray, args.jobs))
             endings = run_jobs(jobs, pool)
     runs = find_runs(jobs)
     if args.dry_run:
+        done = finished_runs(jobs)
         for job in jobs:
             print(printable(f"{job.name}: {'done' if job in done else 'to resume' if job in runs else 'to run'}"))
         return

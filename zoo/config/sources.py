@@ -30,6 +30,10 @@ def parse_pairs(pairs: Sequence[str], flag: str) -> Located:
     return parsed
 
 
+def format_pairs(settings: dict[str, Any]) -> str:
+    return " ".join(f"{key}:{value}" for key, value in settings.items())
+
+
 def read_conf(path: Path) -> Located:
     """A hyperparameter file, or a run's ``config.yml`` with what RL Zoo keeps beside it."""
     if path.suffix == ".py":

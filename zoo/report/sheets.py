@@ -1,8 +1,9 @@
 """A leaderboard as titled grids of text, which the terminal, Markdown and the page show alike."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from zoo.config.sources import format_pairs
 from zoo.errors import printable
 from zoo.report.board import Leaderboard, Overall, Row, Standing, Table
 from zoo.report.statistics import Interval
@@ -28,12 +29,8 @@ def make_sheets(board: Leaderboard) -> list[Sheet]:
     return [*map(_of_table, board.tables), *(_of_overall(overall, board.tables) for overall in board.overall)]
 
 
-def pairs(settings: dict[str, Any]) -> str:
-    return " ".join(f"{key}:{value}" for key, value in settings.items())
-
-
 def _task_name(table: Table) -> str:
-    name = f"{table.env} {pairs(table.env_kwargs)}".strip()
+    name = f"{table.env} {format_pairs(table.env_kwargs)}".strip()
     if table.match:
         name += ", against {opponent}, after {opening_moves} opening moves".format(**table.match)
     return name
@@ -89,7 +86,7 @@ def _sheet(source: Table | Overall, title: str, columns: dict[str, list[Cell]], 
     rows: list[Row | Standing] = [*source.rows]
     columns = {
         "#": [_number(rank, "d") for rank in range(1, len(rows) + 1)],
-        "algorithm": [Cell(printable(f"{row.algo} {pairs(row.variant)}".strip())) for row in rows],
+        "algorithm": [Cell(printable(f"{row.algo} {format_pairs(row.variant)}".strip())) for row in rows],
     } | {heading: cells for heading, cells in columns.items() if any(cell.text for cell in cells)}
     grid = [list(row) for row in zip(*columns.values(), strict=True)]
     return Sheet(source, printable(title), list(columns), grid, list(map(printable, notes)))

@@ -5,9 +5,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
+from zoo.config.sources import format_pairs
 from zoo.errors import printable
 from zoo.report.board import Leaderboard, Row, Standing
-from zoo.report.sheets import Sheet, make_sheets, pairs
+from zoo.report.sheets import Sheet, make_sheets
 
 
 def show(board: Leaderboard) -> None:
@@ -37,7 +38,7 @@ def _show_grid(sheet: Sheet, console: Console) -> None:
     if width() > console.width:
         named: list[Row | Standing] = [*sheet.source.rows]
         columns["algorithm"] = tuple(printable(row.algo) for row in named)
-        below = [f"{rank}: {pairs(row.variant)}" for rank, row in enumerate(named, 1) if row.variant]
+        below = [f"{rank}: {format_pairs(row.variant)}" for rank, row in enumerate(named, 1) if row.variant]
     if width() > console.width:
         columns.pop("worst", None)
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)

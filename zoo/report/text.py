@@ -5,9 +5,10 @@ import io
 import re
 from typing import Any
 
+from zoo.config.sources import format_pairs
 from zoo.errors import printable
 from zoo.report.board import Leaderboard
-from zoo.report.sheets import make_sheets, pairs
+from zoo.report.sheets import make_sheets
 
 
 def as_markdown(board: Leaderboard) -> str:
@@ -36,10 +37,10 @@ def as_csv(board: Leaderboard) -> str:
         {
             **table.model_dump(include={"env", "given", "metric"}),
             **row.model_dump(exclude={"variant", "interval", "too_close_to", "seeds", "curves", "config"}),
-            "env_kwargs": pairs(table.env_kwargs),
-            "match": pairs(table.match),
+            "env_kwargs": format_pairs(table.env_kwargs),
+            "match": format_pairs(table.match),
             "rank": rank,
-            "variant": pairs(row.variant),
+            "variant": format_pairs(row.variant),
             "low": row.interval and row.interval.low,
             "high": row.interval and row.interval.high,
             "too_close_to": " ".join(map(str, row.too_close_to)),

@@ -153,6 +153,11 @@ class RunFolder:
     def failure(self) -> Path:
         return self.path / "failure.txt"
 
+    @property
+    def only_for_resuming(self) -> tuple[Path, ...]:
+        """A finished run has none of these."""
+        return self.checkpoint, self.demonstrations, self.expert
+
     def model_at(self, steps: int) -> Path:
         return self.path / f"rl_model_{steps}_steps.zip"
 

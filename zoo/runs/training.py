@@ -220,8 +220,8 @@ def _finish(run: Run, keeper: Keeper) -> Result:
     run.stop.settle()
     result = make_result(agent, scores)
     write_text(folder.result, result.to_json())
-    for only_for_resuming in (folder.checkpoint, folder.demonstrations, folder.expert):
-        only_for_resuming.unlink(missing_ok=True)
+    for path in folder.only_for_resuming:
+        path.unlink(missing_ok=True)
     return result
 
 

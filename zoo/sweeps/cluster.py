@@ -145,6 +145,6 @@ def _unpack(files: _Files, folder: Path) -> None:
         with atomic_write(folder / name) as file:
             file.write(files[name])
     run = RunFolder.open(folder)
-    for path in (run.checkpoint, run.demonstrations, run.expert, run.failure):
+    for path in (*run.only_for_resuming, run.failure):
         if path.relative_to(folder).as_posix() not in files:
             path.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from zoo.config.options import SELECTION_SEED, Options
+from zoo.config.sources import format_pairs
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, blame_input, need
 from zoo.runs.folder import folder_name
@@ -143,8 +144,8 @@ class Study:
         trial.scores.append(read_result(news.folder / RESULT_FILE).mean)
         if len(trial.scores) < self.plan.seeds:
             return None
-        shown = " ".join(f"{name}:{value}" for name, value in trial.point.items())
-        return self._end(trial, f"{fmean(trial.scores):.2f} with {shown}", values=fmean(trial.scores))
+        mean = fmean(trial.scores)
+        return self._end(trial, f"{mean:.2f} with {format_pairs(trial.point)}", values=mean)
 
     def _end(self, trial: _Trial, outcome: str, **verdict: Any) -> str:
         trial.handle.set_user_attr("outcome", outcome)

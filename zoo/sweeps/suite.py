@@ -8,6 +8,7 @@ from typing import Any
 from zoo.config.arguments import as_mapping
 from zoo.config.options import MAX_EPISODES, Options
 from zoo.config.run_config import TEACHING
+from zoo.config.sources import format_pairs
 from zoo.config.yaml_file import Located, read_yaml
 from zoo.errors import InputError, located, refuse_newer, suggest
 from zoo.registry import find_algorithm
@@ -91,7 +92,7 @@ def expand(group: Located, where: str, shares_teaching: bool = False) -> list[En
             _overlay(overrides, own)
             overrides.put("algo", spec.name, group.origins["algos"])
             overrides.put("env", env, group.origins["envs"])
-            name = " ".join([spec.name, *(f"{key}:{value}" for key, value in own.items()), "on", env])
+            name = " ".join(filter(None, [spec.name, format_pairs(own), "on", env]))
             entries.append(Entry(name, overrides, conf, seeds, options))
     return entries
 
