@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from sb3_ext.demos import Recorder
 from sb3_ext.envs.subgoals import Subgoals
@@ -96,8 +97,10 @@ class Match(gym.Env):
 class Counter(gym.Env):
     """A reward of 1 a step, for ever. From its step ``at``, counted over all episodes, it has a ``fault``."""
 
-    def __init__(self, fault=None, at=0):
+    def __init__(self, fault=None, at=0, actions=None):
         self.observation_space, self.action_space = spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(2)
+        if actions:
+            self.action_space = ACTIONS[actions]()
         self.fault, self.at, self.steps = fault, at, 0
 
     def reset(self, seed=None, options=None):
@@ -166,6 +169,15 @@ class EndEarly(gym.Wrapper):
         return observation, reward, self.unwrapped.time == self.after, truncated, info
 
 
+class Doubled(VecEnvWrapper):
+    def reset(self):
+        return 2 * self.venv.reset()
+
+    def step_wait(self):
+        observations, *rest = self.venv.step_wait()
+        return 2 * observations, *rest
+
+
 class Clockwork(Subgoals):
     """The situation is the step. A subgoal takes three, and the expert's answers alternate."""
 
@@ -213,6 +225,15 @@ class Interrupt(BaseCallback):
                     os.kill(os.getpid(), signal.Signals[action])
                 else:
                     time.sleep(float(action))
+        return True
+
+
+class Poison(BaseCallback):
+    """From step 70 on, makes the weights NaN, as an update that diverged would."""
+
+    def _on_step(self):
+        for weight in self.model.policy.parameters() if self.num_timesteps >= 70 else ():
+            weight.data.fill_(np.nan)
         return True
 
 

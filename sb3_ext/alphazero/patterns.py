@@ -46,7 +46,7 @@ class LinePatterns(nn.Module):
 
     def forward(self, boards: Tensor) -> Tensor:
         boards = boards.flatten(2)
-        if boards.device.type == "cpu":
+        if boards.device.type == "cpu" and not th.compiler.is_compiling():
             return _CompiledLookUp.apply(self.table, boards, self.lines, self.offsets)
         return self.in_torch(boards)
 
@@ -56,7 +56,7 @@ class LinePatterns(nn.Module):
         contents = ((boards != 0) * count[:, None]).amax(dim=1)
         digits = (len(count) + 1) ** th.arange(self.lines.shape[1] - 1, -1, -1, device=boards.device)
         vectors = self.table[self.offsets + (contents[:, self.lines] * digits).sum(dim=2)].flatten(1, 2)
-        return vectors.new_zeros(len(boards), boards.shape[2], vectors.shape[2]).index_add(
+        return vectors.new_zeros(boards.shape[0], boards.shape[2], vectors.shape[2]).index_add(
             1, self.lines.ravel(), vectors
         )
 

@@ -41,7 +41,9 @@ class Choices(nn.Module):
             outputs = th.where(masks, outputs, _FORBIDDEN)
         if self.n_outputs < math.prod(self.shape):
             # Below even the forbidden, in case a mask forbids everything.
-            outputs = outputs.new_full((len(outputs), *self.shape), 2 * _FORBIDDEN).masked_scatter(self.places, outputs)
+            outputs = outputs.new_full((outputs.shape[0], *self.shape), 2 * _FORBIDDEN).masked_scatter(
+                self.places, outputs
+            )
         return outputs.view(-1, *self.shape).log_softmax(dim=2)
 
     def mode(self, logs: Tensor) -> Tensor:

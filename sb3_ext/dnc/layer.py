@@ -28,7 +28,8 @@ class Layer(nn.Module):
 
     def forward(self, inputs: Tensor, state: Tensor, resets: Tensor | None) -> tuple[Tensor, Tensor]:
         """inputs: [T, B, input size]. state: [B, state size]. resets: [T, B]. Returns outputs and last state."""
-        if self.compiled and inputs.device.type == "cpu" and inputs.dtype == self.weight.dtype in _COMPILED_TYPES:
+        can_compile = inputs.device.type == "cpu" and inputs.dtype == self.weight.dtype in _COMPILED_TYPES
+        if self.compiled and can_compile and not th.compiler.is_compiling():  # an export cannot trace numba
             head, nothing = self.interface, inputs.new_empty(0, self.sizes.hidden_size)
             interface = (nothing, nothing[:, 0]) if head is None else (head.weight, head.bias)
             return run_compiled(self.sizes, resets, inputs, state, self.weight, self.bias, *interface)

@@ -106,7 +106,7 @@ class RoomPlanner(BaseFeaturesExtractor):
         for _ in range(n_rooms):
             onward = passing + costs[self.beside]
             costs, before = th.minimum(stopping, onward.min(dim=1).values), costs
-            if th.equal(costs, before):
+            if not th.compiler.is_compiling() and th.equal(costs, before):
                 break
         here = F.max_pool2d(observations[:, -1:], self.pitch + 1, self.pitch).flatten(1)  # a door is in two rooms
         options = (th.cat([onward, stopping[:, None]], dim=1) / -2).softmax(dim=1)

@@ -31,7 +31,7 @@ def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
     _check_actions(env.action_space, spec, config.env)
     if _plain(env.action_space) is not env.action_space:
         env = _PlainActions(env)
-    parts = [_part(path, space, config) for path, space in leaves(env.observation_space)]
+    parts = observation_parts(env.observation_space, config)
     if is_nested(env.observation_space) or any(part.plain is not part.given for part in parts):
         env = _PlainObservations(env, parts)
     if observation_kind(env.observation_space) not in spec.policies:
@@ -67,7 +67,7 @@ def _plain(space: spaces.Space) -> spaces.Space:
     return space
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     """One leaf of a nested observation."""
 
     path: tuple[Any, ...]
@@ -89,23 +89,27 @@ class _Part(NamedTuple):
         return np.reshape(observation - first_values(self.given), self.plain.shape or ())
 
 
-def _part(path: tuple[Any, ...], space: spaces.Space, config: RunConfig) -> _Part:
+def observation_parts(space: spaces.Space, config: RunConfig) -> list[Part]:
+    return [_part(path, leaf, config) for path, leaf in leaves(space)]
+
+
+def _part(path: tuple[Any, ...], space: spaces.Space, config: RunConfig) -> Part:
     if not isinstance(space, _LEAVES):
         raise InputError(
             f"{config.env} has {type(space).__name__} observations, which no algorithm takes. "
             "Turn them into numbers with an env_wrapper."
         )
     if isinstance(space, spaces.MultiDiscrete) and not config.spec.multi_discrete:
-        return _Part(path, space, spaces.MultiBinary(spaces.flatdim(space)))
+        return Part(path, space, spaces.MultiBinary(spaces.flatdim(space)))
     if path and _is_small_image(space) and "features_extractor_class" not in config.policy_kwargs:
-        return _Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))
-    return _Part(path, space, _plain(space))
+        return Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))
+    return Part(path, space, _plain(space))
 
 
 class _PlainObservations(gym.ObservationWrapper):
     """Tuples and nests become one flat ``Dict``, and discrete values start at 0."""
 
-    def __init__(self, env: gym.Env, parts: list[_Part]) -> None:
+    def __init__(self, env: gym.Env, parts: list[Part]) -> None:
         super().__init__(env)
         self.parts = {part.key: part for part in parts}
         if len(self.parts) < len(parts):
@@ -133,5 +137,9 @@ class _PlainActions(gym.ActionWrapper):
 
 class _EveryActionAllowed(gym.Wrapper):
     def action_masks(self) -> np.ndarray:
-        flags_each = 2 if isinstance(self.action_space, spaces.MultiBinary) else 1
-        return np.ones(flags_each * spaces.flatdim(self.action_space), dtype=bool)
+        return np.ones(count_options(self.action_space), dtype=bool)
+
+
+def count_options(space: spaces.Space) -> int:
+    """The flags in a mask of these actions."""
+    return spaces.flatdim(space) * (2 if isinstance(space, spaces.MultiBinary) else 1)

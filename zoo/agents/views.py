@@ -35,7 +35,7 @@ class _Puppet(gym.Env):
         return self.shown, 0.0, self.starts, False, {}
 
 
-class _View:
+class View:
     """Passes a task's observations through all that a configuration puts between the task and the model."""
 
     def __init__(self, config: RunConfig, task: gym.Env, n_envs: int) -> None:
@@ -58,7 +58,7 @@ def as_seen(demos: Demonstrations, config: RunConfig, task: gym.Env, of_actions:
     stacked = (config.settings.get("frame_stack") or 1) > 1
     if adapt(puppet, config) is puppet and not stacked and not config.vec_env_wrappers:
         return demos
-    view = _View(replace(config, normalize=None), task, 1)
+    view = View(replace(config, normalize=None), task, 1)
     labels: Any = view.env.action_space if of_actions else demos.action_space
     first = first_values(task.action_space) if of_actions else 0
 
@@ -81,7 +81,7 @@ class Teacher:
 
     def __init__(self, agent: Agent, trained_on: str | None, task: gym.Env, env: VecEnv) -> None:
         self.agent, self.env = agent, env
-        self.view = _View(agent.config, task, env.num_envs)
+        self.view = View(agent.config, task, env.num_envs)
         check_spaces(agent.model, trained_on, self.view.env, agent.config.env)
         apply_statistics(self.view.env, agent.statistics, frozen=True)
         self.masked = agent.config.spec.action_masks and is_masking_supported(env)

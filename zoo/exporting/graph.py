@@ -1,0 +1,134 @@
+"""Joins preprocessing and policy into one module, and writes it."""
+
+import io
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from onnxscript import opset18 as op
+from torch import Tensor, nn
+from torch.distributions import Distribution
+
+from sb3_ext.common.compat import first_values, has_attribute
+from zoo.agents.agent_file import Agent
+from zoo.agents.envs import vec_wrappers
+from zoo.agents.normalization import apply_statistics
+from zoo.agents.spaces import count_options, observation_parts
+from zoo.agents.views import View
+from zoo.exporting.preprocessing import WHOLE, as_vector, stacks_of, take, through
+from zoo.exporting.steps import fit_actions, make_step
+
+EXPORT_FORMAT = 1
+
+
+class Graph(nn.Module):
+    """Takes ``inputs`` in their order, and gives the action and then each part of the next state."""
+
+    def __init__(self, agent: Agent, task: gym.Env) -> None:
+        super().__init__()
+        view = View(agent.config, task, 1)
+        apply_statistics(view.env, agent.statistics, frozen=True)
+        self.step, self.action_space = make_step(agent.model), task.action_space
+        self.leaves = observation_parts(task.observation_space, agent.config)
+        self.wrappers = list(vec_wrappers(view.env))[::-1]
+        self.adapted = view.env.unwrapped.observation_space
+        self.state = {
+            f"frames{number}" + f"/{key}" * (key != WHOLE): _zeros(stack.stacked_observation_space)
+            for number, wrapper in enumerate(filter(stacks_of, self.wrappers))
+            for key, stack in stacks_of(wrapper).items()
+        } | self.step.first_state
+        self.inputs = {"observation" + f"/{leaf.key}" * bool(leaf.path): _zeros(leaf.given) for leaf in self.leaves}
+        masked = agent.config.spec.action_masks and has_attribute(task, "action_masks")
+        if masked and not isinstance(task.action_space, spaces.Box):
+            self.inputs["action_masks"] = th.ones(1, count_options(task.action_space), dtype=th.bool)
+        if self.state:
+            self.inputs["episode_start"] = th.zeros(1, dtype=th.bool)
+        self.inputs |= {f"state/{name}": zeros for name, zeros in self.state.items()}
+
+    def forward(self, tensors: list[Tensor]) -> tuple[Tensor, ...]:
+        given = dict(zip(self.inputs, tensors, strict=True))
+        state = [_forgetting(given[f"state/{name}"], given["episode_start"]) for name in self.state]
+        parts = {leaf.key: take(leaf, tensor) for leaf, tensor in zip(self.leaves, tensors, strict=False)}
+        if [leaf.plain for leaf in self.leaves] != [self.adapted] and not isinstance(self.adapted, spaces.Dict):
+            plain = spaces.Dict({leaf.key: leaf.plain for leaf in self.leaves})
+            parts = {WHOLE: th.cat([as_vector(parts[key], space) for key, space in plain.items()], dim=1)}
+        frames: list[Tensor] = []
+        for wrapper in self.wrappers:
+            parts = through(wrapper, parts, [state.pop(0) for _ in stacks_of(wrapper)])
+            frames += [parts[key] for key in stacks_of(wrapper)]
+        observation = parts if isinstance(self.adapted, spaces.Dict) else parts[WHOLE]
+        actions, state = self.step(observation, given.get("action_masks"), state)
+        actions = fit_actions(actions, self.step.policy) if isinstance(self.action_space, spaces.Box) else actions
+        like = _zeros(self.action_space)
+        actions = actions.reshape(-1, *like.shape[1:]) + th.as_tensor(first_values(self.action_space))
+        return actions.to(like.dtype), *frames, *state
+
+
+def to_onnx(agent: Agent, task: gym.Env) -> Any:
+    """The ``onnx.ModelProto``, for any size of batch."""
+    graph = Graph(agent, task).eval()
+    examples = [th.cat([zeros, zeros]) for zeros in graph.inputs.values()]  # a batch of 1 would be taken as fixed
+    graph(examples)  # its own errors are plainer than the exporter's
+    with _exporting(), th.no_grad():
+        program: Any = th.onnx.export(
+            graph,
+            (examples,),
+            input_names=list(graph.inputs),
+            output_names=["action", *(f"next_state/{name}" for name in graph.state)],
+            dynamic_shapes=([{0: "batch"}] * len(examples),),
+            custom_translation_table={th.ops.aten.sort.stable: _sort, th.ops.aten.cumprod.default: _cumprod},
+            opset_version=op.version,
+            dynamo=True,
+            verbose=False,
+        )
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    facts = agent.config.settings.only("algo", "env", "env_kwargs", "env_wrapper")
+    model.metadata_props.add(key="sb3_ext", value=json.dumps({"format": EXPORT_FORMAT} | facts))
+    return model
+
+
+def _sort(x: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
+    """Of equals, ``TopK`` takes the first."""
+    return op.TopK(x, op.Gather(op.Shape(x), [dim]), axis=dim, largest=descending)
+
+
+def _cumprod(x: Any, dim: int, dtype: int = -1) -> Any:
+    """For positive numbers, as the DNC's usages are."""
+    return op.Exp(op.CumSum(op.Log(x), dim))
+
+
+def _zeros(space: Any) -> Tensor:
+    """A batch of one, of the space's first value if it is discrete."""
+    return th.from_numpy((np.zeros((1, *space.shape)) + first_values(space)).astype(space.dtype))
+
+
+def _forgetting(state: Tensor, starts: Tensor) -> Tensor:
+    return th.where(starts.reshape(-1, *[1] * (state.ndim - 1)), 0, state)
+
+
+@contextmanager
+def _exporting() -> Iterator[None]:
+    """Without checks of distributions' values, which a graph cannot hold, and without the exporter's remarks."""
+    validates = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    except th.onnx.OnnxExporterError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        raise cause from None
+    finally:
+        Distribution.set_default_validate_args(validates)
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,74 @@
+"""Twins in torch of the wrappers that the zoo puts between a task and a model."""
+
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecCheckNan, VecFrameStack, VecMonitor, VecNormalize, VecTransposeImage
+from torch import Tensor
+from torch.nn import functional as F
+
+from sb3_ext.common.compat import first_values
+from sb3_ext.common.nests import flatten
+from zoo.agents.spaces import Part
+from zoo.errors import InputError
+
+Parts = dict[str, Tensor]
+"""An observation's leaves by their flat keys. One that is no ``Dict`` has the single key ``WHOLE``."""
+WHOLE = next(iter(flatten(None)))
+
+
+def take(part: Part, given: Tensor) -> Tensor:
+    """As ``Part.take``."""
+    if part.plain is part.given:
+        return given
+    if isinstance(part.plain, spaces.MultiBinary):
+        return as_vector(given, part.given)
+    if is_image_space(part.given):
+        return given.flatten(1).float() / 255
+    return (given - th.as_tensor(first_values(part.given))).reshape(-1, *(part.plain.shape or ()))
+
+
+def as_vector(given: Tensor, space: Any) -> Tensor:
+    """As ``spaces.flatten``, for one leaf."""
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return given.reshape(given.shape[0], -1).float()
+    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+    values = (given - th.as_tensor(first_values(space))).reshape(-1, len(counts)).long()
+    return th.cat([F.one_hot(values[:, i], count) for i, count in enumerate(counts)], dim=1).float()
+
+
+def stacks_of(wrapper: Any) -> dict[str, Any]:
+    """SB3's ``StackedObservations`` for each key that the wrapper stacks."""
+    if not isinstance(wrapper, VecFrameStack):
+        return {}
+    return getattr(wrapper.stacked_obs, "sub_stacked_observations", {WHOLE: wrapper.stacked_obs})
+
+
+def through(wrapper: Any, parts: Parts, frames: list[Tensor]) -> Parts:
+    """A vectorized wrapper's observation. ``frames`` is its last, if it stacks them."""
+    given = flatten(wrapper.venv.observation_space)
+    if type(wrapper) is VecNormalize:
+        trackers = flatten(wrapper.obs_rms) if wrapper.norm_obs else {}
+        return parts | {key: _normalized(parts[key], tracker, wrapper) for key, tracker in trackers.items()}
+    if type(wrapper) is VecFrameStack:
+        stacks = zip(stacks_of(wrapper).items(), frames, strict=True)
+        return {key: _stacked(old, parts[key], stack.stack_dimension) for (key, stack), old in stacks}
+    if type(wrapper) is VecTransposeImage:
+        images = [key for key, space in given.items() if is_image_space(space) and not wrapper.skip]
+        return parts | {key: parts[key].permute(0, 3, 1, 2) for key in images}
+    if type(wrapper) in (VecMonitor, VecCheckNan):
+        return parts
+    raise InputError(f"The agent's vec_env_wrapper {type(wrapper).__name__} is Python, which a graph cannot hold.")
+
+
+def _normalized(x: Tensor, tracker: Any, wrapper: VecNormalize) -> Tensor:
+    mean, deviation = (th.as_tensor(a).float() for a in (tracker.mean, np.sqrt(tracker.var + wrapper.epsilon)))
+    return ((x.float() - mean) / deviation).clamp(-wrapper.clip_obs, wrapper.clip_obs)
+
+
+def _stacked(old: Tensor, new: Tensor, axis: int) -> Tensor:
+    width = new.shape[axis]
+    return th.cat([old.narrow(axis, width, old.shape[axis] - width), new.to(old.dtype)], dim=axis)
