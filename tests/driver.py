@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
@@ -145,3 +146,11 @@ def weights(path):
 
 def same(first, second):
     return first.keys() == second.keys() and all(th.equal(first[name], second[name]) for name in first)
+
+
+def rewrite(path, entry, change):
+    """A copy of a zip, in which ``change`` has made other bytes of an entry."""
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile("changed.zip", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name == entry else old.read(name))
+    return Path("changed.zip")

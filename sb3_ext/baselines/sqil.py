@@ -15,6 +15,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, ReplayB
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext.baselines.glue import Relay, refuse_dictionaries, refuse_offset_actions
+from sb3_ext.common.compat import FitsQOptimizer
 from sb3_ext.common.offline import stand_in_env
 from sb3_ext.demos.learner import DemonstrationLearner, unit_actions
 from sb3_ext.demos.reading import Source
@@ -25,7 +26,7 @@ _OF_DQN = "target_update_interval exploration_fraction exploration_final_eps"
 _SHARED = "num_timesteps _episode_num _n_updates _last_obs _last_original_obs _last_episode_starts"
 
 
-class SQIL(DemonstrationLearner):
+class SQIL(FitsQOptimizer, DemonstrationLearner):
     """Soft Q Imitation Learning (Reddy, Dragan and Levine, ICLR 2020): a reward of 1 for the expert's steps, else 0.
 
     It trains DQN for ``Discrete`` actions and SAC for ``Box`` ones, and the other arguments are theirs. SAC reads

@@ -1,12 +1,13 @@
 """Every difference between the supported pairs: SB3 2.2 with Gymnasium 0.29, and the current releases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common import utils
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 if TYPE_CHECKING or hasattr(utils, "LinearSchedule"):
@@ -25,6 +26,12 @@ else:
         def __call__(self, progress_remaining: float) -> float:
             share = min((1 - progress_remaining) / self.end_fraction, 1.0)
             return self.start + share * (self.end - self.start)
+
+        def __deepcopy__(self, memo: Any) -> "LinearSchedule":
+            return replace(self)
+
+        def __reduce__(self) -> Any:  # for the same reason, pickled as the function that SB3 2.2 has in its place
+            return utils.get_linear_fn, (self.start, self.end, self.end_fraction)
 
 
 def constant_value(schedule: Any) -> float | None:
@@ -72,6 +79,30 @@ def has_attribute(env: gym.Env | VecEnv, name: str) -> bool:
     return env.env_is_wrapped(offering, 0)[0] or name in env.env_method("__dir__", indices=0)[0]
 
 
+class FitsQOptimizer(BaseAlgorithm):
+    """Put it first among the bases. SB3 2.2's DQN lists the target network in its optimizer, and later ones do not."""
+
+    def set_parameters(self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto") -> None:
+        for name, own in self.get_parameters().items():
+            if isinstance(load_path_or_dict, dict) and name in load_path_or_dict:
+                groups = zip(own.get("param_groups", ()), load_path_or_dict[name].get("param_groups", ()), strict=False)
+                for ours, theirs in groups:
+                    fewer, more = sorted(len(group["params"]) for group in (ours, theirs))
+                    if more == 2 * fewer:
+                        theirs["params"] = ours["params"]
+        super().set_parameters(load_path_or_dict, exact_match, device)
+
+
+def load_from_either_pair(cls: type[BaseAlgorithm], path: Any, **kwargs: Any) -> BaseAlgorithm:
+    """``cls.load``, which in the current SB3 mends what 2.2 wrote, but not the other way round."""
+    if hasattr(utils, "LinearSchedule") or issubclass(cls, FitsQOptimizer):
+        return cls.load(path, **kwargs)
+    fitting: Any = type(cls.__name__, (FitsQOptimizer, cls), {})
+    model = fitting.load(path, **kwargs)
+    model.__class__ = cls
+    return model
+
+
 def mend_old_gymnasium() -> None:
     """Gymnasium 0.29's Acrobot uses ``np.float_``, which NumPy 2 removed."""
     if gym.__version__.startswith("0."):
@@ -79,11 +110,13 @@ def mend_old_gymnasium() -> None:
 
 
 __all__ = [
+    "FitsQOptimizer",
     "LinearSchedule",
     "constant_value",
     "discounts_of",
     "first_values",
     "has_attribute",
+    "load_from_either_pair",
     "mend_old_gymnasium",
     "ordered_dict_space",
 ]

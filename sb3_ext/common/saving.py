@@ -13,6 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import open_path, recursive_getattr, save_to_zip_file
 from stable_baselines3.common.type_aliases import GymEnv
 
+from sb3_ext.common.archives import TooLargeError, check_archive
 from sb3_ext.common.files import atomic_write
 from sb3_ext.common.schedules import TabulatedSchedule
 from sb3_ext.common.serialization import decode, encode
@@ -93,7 +94,10 @@ class PickleFreeAlgorithm(BaseAlgorithm):
     def _read_attributes(cls, file: Any, label: str, given: dict[str, Any]) -> dict[str, Any]:
         try:
             with zipfile.ZipFile(file) as archive:
+                check_archive(archive, label)
                 data = json.loads(archive.read("data"))
+        except TooLargeError:
+            raise
         except (zipfile.BadZipFile, KeyError, ValueError) as error:
             raise ValueError(
                 f"{label} is not a whole model file: it is cut off, or something else ({error})."
@@ -114,4 +118,4 @@ class PickleFreeAlgorithm(BaseAlgorithm):
                 raise ValueError(
                     f"{label}: {name} cannot be rebuilt: {error}. Pass custom_objects={{{name!r}: ...}} to load."
                 ) from error
-        return attributes
+        return attributes | {"env": None}  # SB3 would make the one that a file names, and import its package

@@ -4,6 +4,7 @@ What JSON lacks becomes ``{"$": kind, ...}``. Decoding builds only the kinds lis
 """
 
 import base64
+import math
 from collections import deque
 from collections.abc import Callable
 from pathlib import PurePath
@@ -15,11 +16,13 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.type_aliases import TrainFreq
 
+from sb3_ext.common.archives import check_unpacked_size
 from sb3_ext.common.compat import LinearSchedule, constant_value, first_values, ordered_dict_space
 from sb3_ext.common.names import find_class, name_of
 from sb3_ext.common.schedules import TabulatedSchedule
 
-_CLASS_BASES = (th.nn.Module, th.optim.Optimizer, BaseBuffer)
+NAMED_CLASSES = (th.nn.Module, th.optim.Optimizer, BaseBuffer)
+"""The kinds of class that a file may name."""
 _BIT_GENERATORS = {name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")}
 
 
@@ -68,7 +71,7 @@ def _describe(value: Any) -> tuple[str, dict[str, Any]]:
             return "numpy_generator", {"state": value.bit_generator.state}
         case th.Generator():
             return "torch_generator", {"state": value.get_state()}
-        case type() if issubclass(value, _CLASS_BASES):
+        case type() if issubclass(value, NAMED_CLASSES):
             return "class", {"name": name_of(value)}
         case LinearSchedule():
             return "linear_schedule", {"start": value.start, "end": value.end, "end_fraction": value.end_fraction}
@@ -110,7 +113,12 @@ def numpy_generator(state: dict[str, Any], seed: np.random.SeedSequence | None =
     return np.random.Generator(bits)
 
 
-def _discrete(n: int, start: int, dtype: str) -> spaces.Discrete:
+def _box(low: np.ndarray, high: np.ndarray, shape: tuple[int, ...], dtype: Any) -> spaces.Box:
+    check_unpacked_size("A space", math.prod(shape) * np.dtype(dtype).itemsize, low.nbytes)
+    return spaces.Box(np.resize(low, shape), np.resize(high, shape), shape, dtype)
+
+
+def make_discrete(n: int, start: int, dtype: str) -> spaces.Discrete:
     space = spaces.Discrete(n, start=start)
     space.dtype = np.dtype(dtype)  # not an argument before Gymnasium 1.2
     return space
@@ -124,11 +132,11 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "tensor": lambda array: th.from_numpy(array),
     "numpy_generator": numpy_generator,
     "torch_generator": lambda state: th.Generator().set_state(state),
-    "class": lambda name: find_class(name, _CLASS_BASES),
+    "class": lambda name: find_class(name, NAMED_CLASSES),
     "linear_schedule": LinearSchedule,
     "tabulated_schedule": TabulatedSchedule,
-    "Box": lambda low, high, shape, dtype: spaces.Box(np.resize(low, shape), np.resize(high, shape), shape, dtype),
-    "Discrete": _discrete,
+    "Box": _box,
+    "Discrete": make_discrete,
     "MultiDiscrete": spaces.MultiDiscrete,
     "MultiBinary": spaces.MultiBinary,
     "Dict": lambda items: ordered_dict_space(items),

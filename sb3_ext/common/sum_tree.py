@@ -47,7 +47,7 @@ class SumTree:
 
     def __setitem__(self, indices: np.ndarray, values: np.ndarray) -> None:
         # Compiled code checks no bounds.
-        if indices.shape != values.shape or indices.min() < 0 or indices.max() >= self.size:
+        if indices.shape != values.shape or indices.min() < 0 or indices.max() >= min(self.size, len(self._sums) // 2):
             raise IndexError(f"Expected one value for each index, and indices from 0 to {self.size - 1}.")
         _assign(self._sums, indices.astype(np.int64, copy=False), values.astype(np.float64, copy=False))
 

@@ -1,36 +1,46 @@
 """Opens demonstrations of any format. A file's content says which it is, not its name."""
 
 import csv
+import pickle
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, cast
 
 import numpy as np
 
+from sb3_ext.common.archives import TooLargeError, check_archive
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations, Episode
 from sb3_ext.demos.formats import flat, imitation_files, minari_sets, native, table
 
 Source = Demonstrations | str | PathLike[str] | Mapping[str, Any] | Sequence[Any]
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, csv.Error, EOFError, OSError, LookupError, ValueError, TypeError)
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, csv.Error, pickle.PickleError, TokenError, SyntaxError),
+    *(EOFError, OSError, LookupError, ValueError, TypeError, RuntimeError, MemoryError),
+)
 
 
-def load_demonstrations(source: Source) -> Demonstrations:
-    """Read demonstrations, or raise ``DemonstrationError``. Nothing is unpickled or downloaded.
+def load_demonstrations(source: Source, trust_pickle: bool = False) -> Demonstrations:
+    """Read demonstrations, or raise ``DemonstrationError``. Nothing is downloaded.
 
     :param source: the path of a file or a folder, the id of a local Minari data set, a ``MinariDataset``, a mapping
         of flat arrays, a sequence of ``Episode`` or of ``imitation``'s trajectories, or ``Demonstrations``
+    :param trust_pickle: also read a pickle of one of those, which can run any code
     """
     if isinstance(source, Demonstrations):
         return source
     if isinstance(source, str | PathLike):
         try:
-            return _read_path(Path(source).expanduser(), str(source))
+            return _read_path(Path(source).expanduser(), str(source), trust_pickle)
         except DemonstrationError:
             raise
+        except TooLargeError as error:
+            raise DemonstrationError(str(error)) from error
         except PermissionError as error:
             raise DemonstrationError(f"{source} cannot be read: {error.strerror}.") from error
         except _DAMAGE as error:
@@ -49,7 +59,7 @@ def load_demonstrations(source: Source) -> Demonstrations:
     raise DemonstrationError(f"A {type(source).__name__} is not demonstrations, a path, or episodes.")
 
 
-def _read_path(path: Path, source: str) -> Demonstrations:
+def _read_path(path: Path, source: str, trust_pickle: bool) -> Demonstrations:
     if not path.exists():
         stored = minari_sets.datasets_root() / source
         if not minari_sets.is_minari_id(source):
@@ -70,16 +80,19 @@ def _read_path(path: Path, source: str) -> Demonstrations:
     with path.open("rb") as file:
         start = file.read(8)
     if start.startswith(b"PK"):
-        return _read_npz(path, source)
+        return _read_npz(path, source, trust_pickle)
     if start.startswith(b"\x89HDF"):
         return flat.read_hdf5(path, source)
     if start.startswith(b"\x80"):
-        raise _pickled(source)
+        if not trust_pickle:
+            raise _pickled(source)
+        return replace(load_demonstrations(pickle.loads(path.read_bytes())), source=source)
     return table.read_table(path, source)
 
 
-def _read_npz(path: Path, source: str) -> Demonstrations:
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+def _read_npz(path: Path, source: str, trust_pickle: bool) -> Demonstrations:
+    with path.open("rb") as file, np.load(file, allow_pickle=trust_pickle) as arrays:
+        check_archive(arrays.zip, source)
         if native.HEADER in arrays:
             return native.read_native(arrays, source)
         if {"obs", "acts", "indices"} <= {*arrays}:
@@ -93,6 +106,6 @@ def _read_npz(path: Path, source: str) -> Demonstrations:
 
 def _pickled(source: str) -> DemonstrationError:
     return DemonstrationError(
-        f"{source} holds pickled objects, which are never read, as that could run code. If you trust it, open it in "
-        "Python, and write it again with load_demonstrations(trajectories).save(path)."
+        f"{source} holds pickled objects. That could run any code. If you trust the file, pass --trust-pickle, "
+        "or in Python trust_pickle=True."
     )

@@ -1,20 +1,23 @@
-"""CartPole for an agent that must work out the velocities from what it remembers."""
+"""Control tasks for an agent that must work out the velocities from what it remembers."""
 
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from gymnasium.envs.classic_control import CartPoleEnv
-
-_POSITIONS = np.array([True, False, True, False])
+from gymnasium.envs.registration import load_env_creator
 
 
-class CartPoleNoVelEnv(CartPoleEnv):
-    """Both velocities read 0. They keep their places, as in RL Zoo's task of this name, so that its agents fit."""
+class _Hiding(gym.ObservationWrapper):
+    def __init__(self, env: gym.Env, velocities: tuple[int, ...]) -> None:
+        super().__init__(env)
+        self.shown = ~np.isin(np.arange(gym.spaces.flatdim(env.observation_space)), velocities)
 
-    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict[str, Any]]:
-        observation, info = super().reset(seed=seed, options=options)
-        return observation * _POSITIONS, info
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        return observation * self.shown
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = super().step(action)
-        return observation * _POSITIONS, reward, terminated, truncated, info
+
+def make_no_velocity_env(task: str, velocities: tuple[int, ...], **kwargs: Any) -> gym.Env:
+    """The velocities read 0. They keep their places, as in RL Zoo's tasks of these names, so that its agents fit."""
+    spec = gym.spec(task)
+    make: Any = load_env_creator(str(spec.entry_point))
+    return _Hiding(make(**spec.kwargs | kwargs), velocities)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.buffers import BaseBuffer
 
+from sb3_ext.common.archives import check_archive
 from sb3_ext.common.files import atomic_write
 from sb3_ext.demos import trees
 
@@ -64,6 +65,7 @@ def read_labels(
     """
     found = {}
     with np.load(path) as file:
+        check_archive(file.zip, str(path))
         if "format" not in file or not any(key.endswith("/next") for key in file):
             raise ValueError(f"{path} was not written by save_labels.")
         if file["format"] > LABELS_FORMAT:

@@ -11,6 +11,7 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from sb3_ext.common.archives import TooLargeError, check_archive
 from sb3_ext.common.files import atomic_write
 from sb3_ext.common.serialization import decode, encode
 from zoo.agents.normalization import Statistics
@@ -65,10 +66,13 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
     """Open a model's zip. Damage that shows in the block is reported as bad input."""
     try:
         with zipfile.ZipFile(path) as archive:
+            check_archive(archive, str(path))
             yield archive
+    except TooLargeError as error:
+        raise InputError(str(error)) from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"{path} is not a whole SB3 model: it is cut off, damaged or something else ({describe(error)}). "
             "Copy it again, or use another of the run's zips."

@@ -1,19 +1,22 @@
 """Opens an agent from a zip that this zoo, RL Zoo or plain SB3 wrote."""
 
 import json
-import pickle
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import VecNormalize
 
+from sb3_ext.common.compat import load_from_either_pair
 from sb3_ext.common.names import name_of
 from zoo.agents.agent_file import Agent, History, open_zip, read_record
 from zoo.agents.models import prepare_torch
 from zoo.agents.normalization import Statistics, read_statistics
-from zoo.config.env_ids import find_env
+from zoo.agents.unpickling import attributes_for_acting, read_pickle
+from zoo.config.bundled_code import distrust
+from zoo.config.env_ids import find_env, import_packages
 from zoo.config.request import override
 from zoo.config.run_config import check
 from zoo.config.sources import read_conf
@@ -21,18 +24,6 @@ from zoo.config.values import ClassName
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, blame_input
 from zoo.registry import AlgoSpec, all_algorithms, find_algorithm
-
-# Acting needs no replay and no schedule, and a pickled function does not load under another Python.
-_FOR_ACTING: dict[str, Any] = {
-    "buffer_size": 1,
-    "replay_buffer_class": None,
-    "replay_buffer_kwargs": {},
-    "optimize_memory_usage": False,
-    "learning_rate": 0.0,
-    "lr_schedule": None,
-    "clip_range": 0.0,
-    "exploration_schedule": None,
-}
 
 
 def load_agent(
@@ -43,14 +34,16 @@ def load_agent(
     With no ``device``, for an agent that is not going to act, it stays on the CPU and torch's threads are not set.
     With ``any_imitator``, an agent that learned by imitation need not be of the algorithm that ``overrides`` name.
     """
+    import_packages(overrides.get("gym_packages") or [])  # the user's own word
+    distrust(path)
     with open_zip(path) as archive:
         data = json.loads(archive.read("data"))
         if not isinstance(data, dict):
             raise KeyError("data")
         record = read_record(archive)
+        held = [find_algorithm(record[0]["algo"])] if record else _identify(data)
     wanted = find_algorithm(overrides["algo"]) if "algo" in overrides else None
     settings, statistics, history = record or _beside(path)
-    held = [find_algorithm(settings["algo"])] if record else _identify(data)
     if not held:  # a policy class of the user's own
         if not (wanted or "algo" in settings):
             raise InputError(f"{path} does not say which algorithm it is for. Pass --algo.")
@@ -69,9 +62,9 @@ def load_agent(
     settings.put("algo", spec.name, str(path))
 
     config = check(settings)  # before loading, as it imports the user's packages
-    model = _load_model(spec, path, "cpu")
+    model = _load_model(spec, path, data, "cpu")
     if device and (chosen := prepare_torch(model.observation_space, device, num_threads)).type != "cpu":
-        model = _load_model(spec, path, str(chosen))
+        model = _load_model(spec, path, data, str(chosen))
     if record is None and "policy" not in settings:
         settings.put("policy_kwargs", _named(model.policy_kwargs), str(path))
         if model.use_sde:
@@ -80,9 +73,11 @@ def load_agent(
     return Agent(model, config, statistics, history), trained_on
 
 
-def _load_model(spec: AlgoSpec, path: Path, device: str) -> BaseAlgorithm:
+def _load_model(spec: AlgoSpec, path: Path, data: dict[str, Any], device: str) -> BaseAlgorithm:
     with blame_input(f"{path} cannot be loaded as {spec.name}"):
-        return spec.load_class().load(path, device=device, custom_objects=deepcopy(_FOR_ACTING))
+        return load_from_either_pair(
+            spec.load_class(), path, device=device, custom_objects=attributes_for_acting(data, path)
+        )
 
 
 def _is_another_task(settings: Located, overrides: Located) -> bool:
@@ -110,12 +105,13 @@ def _beside(path: Path) -> tuple[Located, Statistics, History]:
     files = sorted(path.parent.glob("*/config.yml"))
     if len(files) != 1 or not path.parent.resolve().name.startswith(f"{files[0].parent.name}_"):
         return Located(), [], History()
-    settings, layers = read_conf(files[0]), []
+    settings, statistics = read_conf(files[0]), []
     if settings.get("normalize"):
         saved = files[0].with_name("vecnormalize.pkl")
         with blame_input(f"The agent needs its statistics, but {saved} cannot be loaded"):
-            layers.append(pickle.loads(saved.read_bytes()))
-    return settings, read_statistics(layers), History()
+            layer = read_pickle(saved, (VecNormalize, RunningMeanStd), leave=("old_obs", "old_reward"))
+            statistics = read_statistics([layer])
+    return settings, statistics, History()
 
 
 def _named(value: Any) -> Any:

@@ -63,6 +63,8 @@ def copy_weights(source: BaseAlgorithm, model: BaseAlgorithm) -> None:
         elif name in SUPPLIED:  # such as controllers, which this run was given
             parameters[name] = own_state
     model.set_parameters(parameters, device=model.device)
+    if isinstance(getattr(model, "weights", None), th.Tensor):  # a search in weight space goes on from a flat copy
+        vars(model)["weights"] = th.nn.utils.parameters_to_vector(model.policy.parameters()).detach()
     for name in source._get_torch_save_params()[1]:
         tensor, own = (recursive_getattr(side, name, None) for side in (source, model))
         if isinstance(tensor, th.Tensor) and isinstance(own, th.Tensor):

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import NoReturn
 
 import sb3_ext
-from zoo.cli import enjoy, evaluate, leaderboard, play, record, sweep, train, tune
+from zoo.cli import enjoy, evaluate, export, leaderboard, play, record, sweep, train, tune
 from zoo.cli.parsing import Parser
+from zoo.config.bundled_code import guarding_imports
+from zoo.config.trust import trusting
 from zoo.errors import Stopped, ZooError
 
 _COMMANDS = {
@@ -22,6 +24,7 @@ _COMMANDS = {
     "enjoy": enjoy,
     "play": play,
     "record": record,
+    "export": export,
     "sweep": sweep,
     "tune": tune,
     "leaderboard": leaderboard,
@@ -44,14 +47,18 @@ def main(argv: Sequence[str]) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
         summary = str(module.__doc__)
-        module.add_arguments(commands.add_parser(name, help=summary, description=summary, prog=_as_typed(name)))
+        own = commands.add_parser(name, help=summary, description=summary, prog=_as_typed(name))
+        module.add_arguments(own)
+        if module is not leaderboard:  # which opens no model
+            own.add_argument("--trust-pickle", action="store_true", help="open files that need to run code")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for the user's own environments and wrappers; last, so that it shadows nothing
     try:
         args = parser.parse_args(argv)
         args.as_typed = _as_typed(args.command)
-        _COMMANDS[args.command].run(args)
+        with trusting(getattr(args, "trust_pickle", False)), guarding_imports():
+            _COMMANDS[args.command].run(args)
         sys.stdout.flush()
     except (ZooError, Stopped) as error:
         print(error, file=sys.stderr)

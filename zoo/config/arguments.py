@@ -10,15 +10,14 @@ from importlib import import_module
 from typing import Any, Literal, get_args, get_origin
 
 import torch as th
-from stable_baselines3.common.buffers import BaseBuffer
 
 from sb3_ext.common.names import find_class
 from sb3_ext.common.schedules import linear
+from sb3_ext.common.serialization import NAMED_CLASSES
 from zoo.config.limits import LIMITS, MAY_BE_INFINITE
 from zoo.config.values import ClassName, parse_expression, parse_scalar
 from zoo.errors import InputError, suggest
 
-_CLASS_BASES = (th.nn.Module, th.optim.Optimizer, BaseBuffer)
 _PREFIXES = {"nn": "torch.nn", "th": "torch", "gym": "gymnasium"}
 _BARE_NAME_MODULES = (
     "torch.nn",
@@ -156,7 +155,7 @@ def _convert_to(annotation: Any, name: str, value: Any, origin: str) -> Any:
     if kind is Callable and isinstance(value, str) and value.startswith("lin_"):
         return linear(_number(float, name, parse_scalar(value.removeprefix("lin_")), origin))
     if kind is type and isinstance(value, str):
-        base = args[0] if args and isinstance(args[0], type) and args[0] is not Any else _CLASS_BASES
+        base = args[0] if args and isinstance(args[0], type) and args[0] is not Any else NAMED_CLASSES
         return resolve_class(value, base, origin)
     if kind in (list, tuple):
         items = _parsed(name, value, origin) if isinstance(value, str) and re.search(r"[(\[]", value) else value
@@ -174,7 +173,7 @@ def _convert_to(annotation: Any, name: str, value: Any, origin: str) -> Any:
 def _convert_free(name: Any, value: Any, origin: str) -> Any:
     """With no annotation to go by, only the names of classes change."""
     if isinstance(value, ClassName) or (isinstance(value, str) and re.search(r"_class$|^activation_fn$", str(name))):
-        return resolve_class(value, _CLASS_BASES, origin)
+        return resolve_class(value, NAMED_CLASSES, origin)
     if isinstance(value, dict):
         return {key: _convert_free(key, item, origin) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -10,8 +10,16 @@ import gymnasium as gym
 
 from zoo.errors import InputError, blame_input, suggest
 
-# What the ids of a suite look like, the module that registers them, its name, and the extra that installs it.
-_SUITES = (("^ALE/|NoFrameskip", "ale_py", "the Atari emulator", "atari"), ("^popgym-", "popgym", "POPGym", "popgym"))
+# What the ids of a suite look like, the module that registers them, its name, and what installs it.
+_SUITES = (
+    ("^ALE/|NoFrameskip", "ale_py", "the Atari emulator", '".[atari]"'),
+    ("^popgym-", "popgym", "POPGym", '".[popgym]"'),
+    # RL Zoo imports these unasked.
+    ("BulletEnv-v", "pybullet_envs_gymnasium", "PyBullet", "pybullet-envs-gymnasium"),
+    ("^MiniGrid-", "minigrid", "MiniGrid", "minigrid"),
+    ("^Panda(Reach|Push|Slide|PickAndPlace|Stack|Flip)", "panda_gym", "panda-gym", "panda-gym"),
+    ("^(highway|parking)-v", "highway_env", "HighwayEnv", "highway-env"),
+)
 
 
 def import_packages(packages: Sequence[str]) -> None:
@@ -31,13 +39,13 @@ def find_env(name: str, packages: Sequence[str]) -> tuple[str, list[str]]:
     package, _, env_id = name.strip().rpartition(":")
     needed = list(dict.fromkeys([*packages, *([package] if package else [])]))
     import_packages(needed)
-    for pattern, module, title, extra in _SUITES:
+    for pattern, module, title, requirement in _SUITES:
         # Named even if it is imported already, as workers and later commands must import it too.
         if re.search(pattern, env_id) and module not in needed:
             if find_spec(module) is not None:
                 return find_env(env_id, [*needed, module])
             if env_id not in gym.registry:
-                raise InputError(f'{env_id} needs {title}: pip install ".[{extra}]"')
+                raise InputError(f"{env_id} needs {title}: pip install {requirement}")
     if env_id in gym.registry:
         return env_id, needed
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id]

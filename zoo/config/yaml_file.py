@@ -17,6 +17,8 @@ from zoo.errors import InputError
 
 MAX_VALUES = 200_000
 """Aliases can make a small file stand for billions of values. RL Zoo's largest has under 2,000."""
+MAX_DEPTH = 50
+MAX_CHARACTERS = 2**21
 
 _TAG = "tag:yaml.org,2002:"
 _ORDERED_DICT = "python/object/apply:collections.OrderedDict"
@@ -52,7 +54,8 @@ class Located(dict[Any, Any]):
 def read_yaml(path: Path) -> Located:
     """The mapping in a file."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(5 * MAX_CHARACTERS)  # enough to be refused in any encoding
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     return parse_yaml(_decode(data), str(path))
@@ -60,6 +63,8 @@ def read_yaml(path: Path) -> Located:
 
 def parse_yaml(text: str, label: str) -> Located:
     """The mapping in ``text``. Errors name ``label`` and the line."""
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{label} has over {MAX_CHARACTERS:,} characters, which is too long for a configuration.")
     text = _repair(text)
     try:
         with warnings.catch_warnings(action="ignore"):  # about reusing an anchor's name, which YAML allows
@@ -73,7 +78,7 @@ def parse_yaml(text: str, label: str) -> Located:
     except YAMLError as error:
         raise InputError(f"{label} is not a text file of YAML ({str(error).splitlines()[0]}).") from None
     except RecursionError:
-        raise InputError(f"{label} is nested too deeply, or an alias contains itself.") from None
+        raise InputError(f"{label} is nested over {MAX_DEPTH} deep, or an alias contains itself.") from None
     if not isinstance(value, Located) or not value:
         raise InputError(f"{label} holds no `key: value` pairs.")
     return value
@@ -106,15 +111,23 @@ def _repair(text: str) -> str:
 class _Builder:
     def __init__(self, label: str) -> None:
         self.label = label
-        self.count = 0
+        self.count = self.depth = 0
 
     def where(self, node: Node) -> str:
         return f"{self.label}:{node.start_mark.line + 1}"
 
     def build(self, node: Node) -> Any:
         self.count += 1
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise RecursionError
         if self.count > MAX_VALUES:
             raise InputError(f"{self.label} expands to over {MAX_VALUES:,} values. Use fewer nested aliases.")
+        value = self.value(node)
+        self.depth -= 1
+        return value
+
+    def value(self, node: Node) -> Any:
         tag = str(node.tag).removeprefix(_TAG)
         if isinstance(node, MappingNode) and tag == "map":
             return self.mapping(node.value)

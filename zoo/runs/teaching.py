@@ -16,6 +16,7 @@ from zoo.agents.agent_file import Agent
 from zoo.agents.views import Teacher, as_seen
 from zoo.config.options import DEMO_SEED
 from zoo.config.run_config import SCRIPTED, RunConfig
+from zoo.config.trust import trusts_pickle
 from zoo.errors import InputError, blame_input
 from zoo.runs.experts import Trainer, check_wrappers, find_expert, load_expert
 from zoo.runs.folder import RunFolder
@@ -137,7 +138,7 @@ class Teaching:
 
     def _read(self, source: str, count: int | None, config: RunConfig) -> Demonstrations:
         try:
-            demos = load_demonstrations(source)
+            demos = load_demonstrations(source, trusts_pickle())
         except (DemonstrationError, MissingExtraError) as error:
             is_run = Path(source).is_dir() and RunFolder.find(Path(source))
             raise InputError(f"{source} is a run. Pass it as --expert." if is_run else str(error)) from error

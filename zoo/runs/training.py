@@ -22,8 +22,10 @@ from zoo.agents.agent_file import Agent, History
 from zoo.agents.loading import load_agent
 from zoo.agents.models import build_model, prepare_torch
 from zoo.agents.normalization import normalizers, read_statistics
+from zoo.config.bundled_code import distrust
 from zoo.config.options import Options, read_options
 from zoo.config.run_config import RunConfig, check
+from zoo.config.trust import trusting
 from zoo.config.yaml_file import Located, dump_yaml, read_yaml
 from zoo.errors import InputError, RunError, Stopped, ZooError, blame_input, describe
 from zoo.runs.checkpoint import Checkpoint
@@ -112,6 +114,7 @@ def resume(
     folder: RunFolder, changes: dict[str, Any], command: str = "sb3-zoo train", observe: Observer | None = None
 ) -> Result:
     """Go on to the run's budget, with ``changes`` to its options. A finished run stays as it is."""
+    distrust(folder.config)
     settings = read_yaml(folder.config)
     if "format" not in settings:
         raise InputError(f"Another program wrote {folder.path}, so it has no checkpoint. Train on from it with -i.")
@@ -212,7 +215,8 @@ def _finish(run: Run, keeper: Keeper) -> Result:
             with atomic_write(folder.replay_buffer) as file:
                 pickle.dump(model.replay_buffer, file, protocol=pickle.HIGHEST_PROTOCOL)  # type: ignore[attr-defined]
     # The score is that of the file, which is all that the user keeps.
-    agent, _ = load_agent(folder.model, Located(), run.options.device, run.options.num_threads)
+    with trusting():
+        agent, _ = load_agent(folder.model, Located(), run.options.device, run.options.num_threads)
     scores = run.score(agent, run.options.final_episodes or run.scorer.final_episodes, run.options.final_seed)
     if scores is None:
         keeper.save()

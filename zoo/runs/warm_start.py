@@ -2,14 +2,18 @@
 
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.save_util import save_to_pkl
 
 from zoo.agents.agent_file import Agent
 from zoo.agents.loading import check_spaces, load_agent
 from zoo.agents.models import copy_weights
 from zoo.agents.normalization import apply_statistics
+from zoo.agents.unpickling import read_pickle
 from zoo.agents.views import Teacher
 from zoo.config.run_config import RunConfig
 from zoo.config.yaml_file import Located
@@ -69,7 +73,7 @@ def _take_over(agent: Agent, trained_on: str | None, config: RunConfig, model: B
     if isinstance(model, OffPolicyAlgorithm) and replay.exists():
         wanted = _build_of(model.replay_buffer)
         with blame_input(f"{replay} cannot be loaded", "Move it away to start with an empty buffer."):
-            model.load_replay_buffer(replay)
+            _load_replay(model, replay)
         for key, value in _build_of(model.replay_buffer).items():
             if value != wanted[key]:
                 raise InputError(
@@ -77,6 +81,19 @@ def _take_over(agent: Agent, trained_on: str | None, config: RunConfig, model: B
                     "Use the settings that made it, or move it away to start with an empty buffer."
                 )
         print(f"The replay buffer starts as {replay}.", file=sys.stderr)
+
+
+def _load_replay(model: OffPolicyAlgorithm, path: Path) -> None:
+    """Through the algorithm's own method, which unpickles only a file that was written here from plain data."""
+    from sb3_ext.common.sum_tree import SumTree
+
+    with TemporaryDirectory() as folder:
+        checked = Path(folder, path.name)
+        buffer = read_pickle(path, (BaseBuffer, SumTree), leave=("device",))
+        buffer.device = model.device
+        save_to_pkl(checked, buffer)
+        del buffer  # it may be most of the memory
+        model.load_replay_buffer(checked)
 
 
 def _build_of(buffer: object) -> dict[str, object]:

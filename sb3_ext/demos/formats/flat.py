@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.common.archives import check_unpacked_size
 from sb3_ext.common.extras import require
 from sb3_ext.demos import trees
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations
@@ -19,6 +20,9 @@ def read_hdf5(path: Path, source: str) -> Demonstrations:
     with require("h5py", "minari", "Reading HDF5").File(path, "r") as file:
         if "episode_0" in file:
             raise DemonstrationError(f"{source} is a part of a Minari data set. Name the data set's folder.")
+        sizes: list[int] = []
+        file.visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))
+        check_unpacked_size(source, sum(sizes), path.stat().st_size)
         return read_flat(file, source)
 
 

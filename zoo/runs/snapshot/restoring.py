@@ -18,6 +18,18 @@ from sb3_ext.common.serialization import decode, numpy_generator
 from zoo.runs.snapshot.data import MAPPINGS, Snapshot, attributes_of, identity_of, is_pure_python
 
 _ABSENT: Any = object()
+_LIBRARIES = {
+    "cloudpickle",
+    "gymnasium",
+    "imitation",
+    "numba",
+    "numpy",
+    "sb3_contrib",
+    "sb3_ext",
+    "stable_baselines3",
+    "torch",
+    "zoo",
+}
 
 
 class MismatchError(Exception):
@@ -111,7 +123,9 @@ class _Restorer:
 
     def _method(self, number: int, new: Any, name: str, owner: Any) -> Any:
         method = getattr(self.build(owner, getattr(new, "__self__", _ABSENT)), name, None)
-        return self._constant(number, new, name) if not isinstance(method, types.MethodType) else method
+        if not isinstance(method, types.MethodType):
+            return self._constant(number, new, name)
+        return _expected(method, new)
 
     def _function(self, number: int, new: Any, identity: str, nodes: list[Any]) -> Any:
         self.built[number] = self._constant(number, new, identity)
@@ -124,7 +138,7 @@ class _Restorer:
         function, args, keywords = self._all(
             nodes, [new.func, new.args, new.keywords] if isinstance(new, partial) else []
         )
-        return partial(function, *args, **keywords)
+        return partial(_expected(function, getattr(new, "func", None)), *args, **keywords)
 
     def _collection(self, number: int, new: Any, kind: str, maxlen: int | None, nodes: list[Any]) -> Any:
         if kind in ("set", "frozenset"):
@@ -193,6 +207,15 @@ class _Restorer:
             if (value := self.build(node, (counterparts or {}).get(attribute, _ABSENT))) is not _ABSENT:
                 self.changes.append(partial(_set_bare, new, attribute, value))
         return new
+
+
+def _expected(function: Any, new: Any) -> Any:
+    """A file may choose among the user's own methods, but not among a library's, some of which load pickles."""
+    code = getattr(function, "__func__", function)
+    package = (getattr(code, "__module__", None) or "builtins").partition(".")[0]
+    if code is not getattr(new, "__func__", new) and (package in _LIBRARIES or package in sys.stdlib_module_names):
+        raise MismatchError(f"{identity_of(function)} is not where it was")
+    return function
 
 
 def _set_bare(owner: Any, name: str, value: Any) -> None:

@@ -1,0 +1,95 @@
+"""Against the ``rl-zoo3`` package: its hyperparameter files, and runs that it trained."""
+
+import re
+import shlex
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+import torch as th
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+from tests.driver import weights
+from tests.installed import ALGORITHMS
+from zoo.config.run_config import check
+from zoo.config.yaml_file import read_yaml
+from zoo.errors import InputError
+from zoo.registry import find_algorithm
+
+# Found, and not imported: it would register environments in this process.
+FILES = {path.stem: path for path in sorted(Path(find_spec("rl_zoo3").origin).with_name("hyperparams").glob("*.yml"))}
+CLASSIC = re.compile(r"(CartPole|Acrobot|MountainCar|Pendulum)\w*-v\d")
+ENTRIES = [(algo, env) for algo in ALGORITHMS if algo in FILES for env in read_yaml(FILES[algo]) if CLASSIC.match(env)]
+# Wrappers from packages that are not installed, and one that RL Zoo itself cannot import under Gymnasium 1.
+ABSENT = re.compile(r"(minigrid|ae|gymnasium\.wrappers\.time_limit)\.\S+ cannot be imported")
+
+
+def test_every_entry_is_understood():
+    count = 0
+    for algo, path in FILES.items():
+        for entry in read_yaml(path).values():
+            if algo == "her":  # kept there as a reference; no algorithm reads it
+                continue
+            if (algo, entry["policy"]) == ("ppo_lstm", "MlpPolicy"):  # a slip there: RecurrentPPO has none such
+                entry["policy"] = "MlpLstmPolicy"
+            entry.put("algo", algo, "")
+            entry.put("env", "CartPole-v1", "")  # most of their environments are not installed
+            try:
+                check(entry).policy_class_and_kwargs(entry["policy"])
+            except InputError as error:
+                assert ABSENT.search(str(error))  # noqa: PT017
+                del entry["env_wrapper"]
+                check(entry).policy_class_and_kwargs(entry["policy"])
+            count += 1
+    assert count > 250
+    assert len(ENTRIES) > 40
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("algo", "env"), ENTRIES)
+def test_the_entries_for_classic_control_train(zoo, algo, env):
+    """Unchanged but for the budget, which reaches past the first updates."""
+    budget = read_yaml(FILES[algo])[env].get("learning_starts", 100) + 300
+    flags = f"-n {budget} --eval-freq -1 --final-episodes 1 --seed 0"
+    assert zoo(f"train --algo {algo} --env {env} -conf '{FILES[algo]}' {flags}").result["steps"] >= budget
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("algo", "env", "params"),
+    [
+        ("ppo", "Pendulum-v1", "normalize:True n_steps:32 learning_rate:'\"lin_1e-3\"'"),
+        pytest.param("dqn", "CartPole-v1", "learning_starts:32 train_freq:16 gradient_steps:2", marks=pytest.mark.long),
+        pytest.param("td3", "Pendulum-v1", "learning_starts:240 normalize:True", marks=pytest.mark.long),
+        pytest.param("ppo_lstm", "PendulumNoVel-v1", "n_steps:32 n_epochs:1", marks=pytest.mark.long),
+        pytest.param("ars", "CartPole-v1", "zero_policy:False", marks=pytest.mark.long),
+    ],
+)
+def test_a_run_that_it_trained_is_at_home_here(zoo, algo, env, params):
+    task = f"--algo {algo} --env {env}"
+    flags = f"{task} -n 256 --seed 0 --eval-freq 128 --eval-episodes 1 --save-freq 128 --save-replay-buffer"
+    command = [sys.executable, "-m", "rl_zoo3.train", *shlex.split(f"{flags} -params {params}")]
+    subprocess.run(command, check=True, capture_output=True)
+    run = Path(f"logs/{algo}/{env}_1")
+    model, venv = find_algorithm(algo).load_class().load(run / f"{env}.zip"), DummyVecEnv([lambda: gym.make(env)])
+    if (statistics := run / env / "vecnormalize.pkl").exists():
+        venv = VecNormalize.load(statistics, venv)
+        venv.training = venv.norm_reward = False
+    venv.seed(7)
+    observation, state, done, total = venv.reset(), None, False, 0.0
+    while not done:
+        action, state = model.predict(observation, state, deterministic=True)
+        observation, (reward,), (done,), _ = venv.step(action)
+        total += reward
+
+    assert zoo(f"evaluate {task} --episodes 1 --seed 7 --json").json["mean"] == pytest.approx(total, rel=1e-3)
+    for which in ("", "--load-best", "--load-last-checkpoint"):
+        assert zoo(f"enjoy {task} -f logs --exp-id 1 --no-render -n 20 {which}").status == 0
+    assert zoo(f"record {run} --episodes 1 -o demos.npz").status == 0
+    line = f"train -i {run} -conf {run}/{env}/config.yml -n 300 --final-episodes 1 --seed 0"
+    before, kept, moved = map(weights, (run, *(zoo(f"{line} -params learning_rate:{r}").folder for r in (1e-9, 0.01))))
+    assert all(th.allclose(kept[name], before[name], atol=1e-6) for name in before)
+    assert not all(th.allclose(moved[name], before[name], atol=1e-6) for name in before)
