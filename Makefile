@@ -2,16 +2,26 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test lint test-oldest benchmark imitation
+.PHONY: demo test test-long test-oldest test-wheel test-installs lint benchmark imitation
 
 demo: $(VENV)/.core
 	$(BIN)/python zoo/train.py --algo qep --env CartPole-v1 --seed 0 -f logs/demo
 	$(BIN)/python zoo/train.py --algo ppo --env CartPole-v1 --seed 0 -f logs/demo
 	$(BIN)/python zoo/leaderboard.py logs/demo
 
-test: $(VENV)/.test $(VENV)/.imitation
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+test: $(VENV)/.test $(VENV)/.imitation $(VENV)/.peer
+	$(BIN)/python $(PYTEST) -m "not long"
+
+test-long: $(VENV)/.test $(VENV)/.imitation $(VENV)/.peer
+	FUZZ_ROUNDS=2000 $(BIN)/python $(PYTEST) -m "long or fuzz"
+
+test-wheel:
+	PYTHON=$(PYTHON) .ci/installs wheel
+
+test-installs:
+	PYTHON=$(PYTHON) .ci/installs wheel git extras
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -20,11 +30,14 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 # The quick tests on the oldest SB3 and Gymnasium that the project supports, which are those that imitation pins.
-test-oldest:
+test-oldest: $(VENV)/.test $(VENV)/.imitation
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt \
 		--editable ".[imitation,test]"
-	.venv-oldest/bin/python -m pytest --numprocesses auto --maxprocesses 4 -m "not slow"
+	.venv-oldest/bin/python $(PYTEST) -m "not (slow or long)" --ignore tests/application/test_rl_zoo.py
+	rm -rf build/oldest
+	.venv-oldest/bin/python -m tests.stored write build/oldest
+	$(BIN)/python -m tests.stored check build/oldest
 
 benchmark: $(VENV)/.benchmark $(VENV)/.imitation
 	$(INSTALL) --no-deps dnc==1.1.0  # its plain DNC does not use flann, which it requires
@@ -57,6 +70,11 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.imitation: Makefile | $(VENV)/.core
 	$(INSTALL) datasets jsonpickle scikit-learn tqdm
 	$(INSTALL) --no-deps imitation==1.0.1 seals
+	touch $@
+
+# Not in the test extra, as it needs the current SB3.
+$(VENV)/.peer: Makefile | $(VENV)/.core
+	$(INSTALL) rl-zoo3
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.benchmark: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python

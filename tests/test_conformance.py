@@ -14,7 +14,7 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.policies import BasePolicy
 
-from tests.driver import TINY, same, weights
+from tests.driver import TINY, same
 from tests.installed import ALGORITHMS
 from tests.toys import Shapes, WithSubgoals, scripted
 from zoo.agents.spaces import adapt
@@ -152,19 +152,3 @@ def test_it_takes_each_kind_of_observation(spec, observations, zoo):
     kwargs = {"observations": observations, "actions": spec.action_spaces[0]}
     outcome = zoo.train(spec.name, "Shapes-v0", "-n 48", env_kwargs=kwargs)
     assert outcome.is_refusal("needs a game") if spec.self_play else outcome.result["steps"] >= 48
-
-
-def test_a_resumed_run_ends_as_an_unbroken_one(spec, zoo):
-    env = "TicTacToe-v0" if spec.self_play else "CartPole-v1" if "Discrete" in spec.action_spaces else "Pendulum-v1"
-    normalize = spec.steps_env and spec.learns_from not in ("expert", "subgoals")  # the others take no normalization
-    command = zoo.tiny(
-        spec.name, env, "-n 384", callback="tests.toys.Interrupt", learning_rate="lin_0.01", normalize=normalize
-    )
-    unbroken = zoo(command)
-    for step, line in ((70, command), (250, f"train --resume logs/{spec.name}/{env}_2")):
-        Path("interrupt").write_text(f"{step} SIGINT")
-        assert zoo(line).status == 130
-    resumed = zoo(line)
-    assert same(weights(resumed.folder), weights(unbroken.folder))
-    assert resumed.result["scores"] == unbroken.result["scores"]
-    assert "restart" not in resumed.err

@@ -1,0 +1,12 @@
+format: 1
+algo: a2c
+env: CartPole-v1
+seed: 0
+n_timesteps: 96
+n_envs: 2
+learning_rate: lin_0.01
+policy_kwargs:
+  net_arch:
+  - 4
+n_steps: 16
+policy: MlpPolicy

@@ -1,0 +1,15 @@
+format: 1
+algo: ppo_lstm
+env: CartPole-v1
+seed: 0
+n_timesteps: 96
+n_envs: 2
+learning_rate: lin_0.01
+policy_kwargs:
+  net_arch:
+  - 4
+  lstm_hidden_size: 4
+n_steps: 16
+batch_size: 16
+n_epochs: 2
+policy: MlpLstmPolicy
