@@ -21,7 +21,7 @@ Source = Demonstrations | str | PathLike[str] | Mapping[str, Any] | Sequence[Any
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, csv.Error, pickle.PickleError, TokenError, SyntaxError),
-    *(EOFError, OSError, LookupError, ValueError, TypeError, RuntimeError, MemoryError),
+    *(EOFError, OSError, LookupError, ValueError, TypeError, AttributeError, OverflowError, RuntimeError, MemoryError),
 )
 
 

@@ -21,6 +21,7 @@ from zoo.errors import InputError, describe, refuse_newer
 
 AGENT_FORMAT = 1
 _CONFIG, _RECORD = "zoo/config.yml", "zoo/agent.json"
+_MALFORMED = (ValueError, TypeError, AttributeError, RuntimeError)
 
 
 @dataclass
@@ -72,7 +73,7 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
         raise InputError(str(error)) from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, *_MALFORMED) as error:
         raise InputError(
             f"{path} is not a whole SB3 model: it is cut off, damaged or something else ({describe(error)}). "
             "Copy it again, or use another of the run's zips."
