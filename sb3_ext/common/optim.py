@@ -1,7 +1,8 @@
 """Optimizers for small networks, whose steps cost more in calls than in arithmetic."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch as th
@@ -18,6 +19,19 @@ class _EagerOptimizer(th.optim.Optimizer):
     def _patch_step_function(self) -> None:
         # The inherited version also wraps `step` in a profiler record, a third of a small step's time.
         self._zero_grad_profile_name = f"Optimizer.zero_grad#{type(self).__name__}.zero_grad"
+
+
+@contextmanager
+def without_compiler() -> Iterator[None]:
+    """Build and load any optimizer as ``_EagerOptimizer`` does. It is for models that will only act."""
+    shielded = {name: vars(th.optim.Optimizer)[name] for name in ("add_param_group", "state_dict", "load_state_dict")}
+    try:
+        for name in shielded:
+            setattr(th.optim.Optimizer, name, vars(_EagerOptimizer)[name])
+        yield
+    finally:
+        for name, method in shielded.items():
+            setattr(th.optim.Optimizer, name, method)
 
 
 class FusedAdam(_EagerOptimizer):

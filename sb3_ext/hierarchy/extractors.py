@@ -1,5 +1,8 @@
 """Features extractors for hierarchical tasks. Any SB3 policy takes them, so a flat learner can have the same."""
 
+from typing import Any
+
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
@@ -102,13 +105,26 @@ class RoomPlanner(BaseFeaturesExtractor):
         sums = (observations[:, :-1].flatten(2) @ self.cells.T).unflatten(2, (n_rooms, -1)).permute(2, 3, 0, 1)
         walls, floors = sums[:, :-1], sums[:, -1]  # [room, move, B, plane] and [room, B, plane]
         passing = 1 + n_rooms * (self._GAIN * self.passing(walls - walls.mean(dim=(0, 1)))).sigmoid()
-        costs = stopping = 2 * n_rooms * (self._GAIN * self.stopping(floors - floors.mean(dim=0))).sigmoid()
-        for _ in range(n_rooms):
-            onward = passing + costs[self.beside]
-            costs, before = th.minimum(stopping, onward.min(dim=1).values), costs
-            if not th.compiler.is_compiling() and th.equal(costs, before):
-                break
+        stopping = 2 * n_rooms * (self._GAIN * self.stopping(floors - floors.mean(dim=0))).sigmoid()
+        onward = self._plan(passing, stopping)
         here = F.max_pool2d(observations[:, -1:], self.pitch + 1, self.pitch).flatten(1)  # a door is in two rooms
         options = (th.cat([onward, stopping[:, None]], dim=1) / -2).softmax(dim=1)
         features = th.einsum("rmbp,br->bpm", options, F.normalize(here, p=1)).flatten(1)
         return features if self.view is None else th.cat([features, self.view(observations)], dim=1)
+
+    def _plan(self, passing: Tensor, stopping: Tensor) -> Tensor:
+        """The cost of each way out, [room, move, B, plan], by value iteration."""
+        is_traced = th.compiler.is_compiling()
+        parts: Any = passing, stopping, self.beside
+        xp: Any = th
+        if not (is_traced or passing.requires_grad) and passing.device.type == "cpu":
+            parts, xp = [part.numpy() for part in parts], np  # the same sums, in calls that cost a fifth
+        passing, stopping, beside = parts
+        costs = stopping
+        for _ in range(len(beside)):
+            onward = passing + costs[beside]
+            best = onward.min(1)
+            costs, before = xp.minimum(stopping, best if xp is np else best.values), costs
+            if not is_traced and (costs == before).all():
+                break
+        return th.as_tensor(onward)

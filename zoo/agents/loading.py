@@ -11,8 +11,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext.common.compat import load_from_either_pair
 from sb3_ext.common.names import name_of
+from sb3_ext.common.optim import without_compiler
 from zoo.agents.agent_file import Agent, History, open_zip, read_record
-from zoo.agents.models import prepare_torch
+from zoo.agents.models import choose_device, set_threads
 from zoo.agents.normalization import Statistics, read_statistics
 from zoo.agents.unpickling import attributes_for_acting, read_pickle
 from zoo.config.bundled_code import distrust
@@ -63,8 +64,10 @@ def load_agent(
 
     config = check(settings)  # before loading, as it imports the user's packages
     model = _load_model(spec, path, data, "cpu")
-    if device and (chosen := prepare_torch(model.observation_space, device, num_threads)).type != "cpu":
-        model = _load_model(spec, path, data, str(chosen))
+    if device:
+        set_threads(model.observation_space, num_threads)
+        if (chosen := choose_device(device, model.policy)).type != "cpu":
+            model = _load_model(spec, path, data, str(chosen))
     if record is None and "policy" not in settings:
         settings.put("policy_kwargs", _named(model.policy_kwargs), str(path))
         if model.use_sde:
@@ -74,7 +77,7 @@ def load_agent(
 
 
 def _load_model(spec: AlgoSpec, path: Path, data: dict[str, Any], device: str) -> BaseAlgorithm:
-    with blame_input(f"{path} cannot be loaded as {spec.name}"):
+    with blame_input(f"{path} cannot be loaded as {spec.name}"), without_compiler():
         return load_from_either_pair(
             spec.load_class(), path, device=device, custom_objects=attributes_for_acting(data, path)
         )

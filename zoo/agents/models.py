@@ -15,19 +15,28 @@ from zoo.agents.spaces import observation_kind
 from zoo.config.run_config import SUPPLIED, RunConfig
 from zoo.errors import InputError, blame_input
 
+GPU_PARAMETERS = 1_000_000
 _NOISES: dict[str, Any] = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
 
 
-def prepare_torch(space: spaces.Space, device: str, num_threads: int) -> th.device:
-    """Set the threads and pick the device. Unless there are images, one CPU thread is the fastest."""
+def set_threads(space: spaces.Space, num_threads: int) -> None:
+    """Unless there are images, one is the fastest."""
     parts = space.spaces.values() if isinstance(space, spaces.Dict) else [space]
-    has_images = any(observation_kind(part) == "image" for part in parts)
-    if num_threads > 0 or not has_images:
+    if num_threads > 0 or not any(observation_kind(part) == "image" for part in parts):
         th.set_num_threads(max(num_threads, 1))
+
+
+def choose_device(device: str, policy: th.nn.Module | None = None) -> th.device:
+    """``auto`` takes a GPU only for a network whose arithmetic outweighs the transfers; for none yet, the CPU."""
     if device == "auto":
-        return th.device("cuda" if has_images and th.cuda.is_available() else "cpu")
+        return th.device("cuda" if policy is not None and _is_heavy(policy) and th.cuda.is_available() else "cpu")
     with blame_input(f"--device {device} cannot be used here", "Try --device cpu."):
         return th.zeros(1, device=device).cpu().to(device).device
+
+
+def _is_heavy(policy: th.nn.Module) -> bool:
+    convolves = any(isinstance(module, th.nn.Conv2d | th.nn.Conv3d) for module in policy.modules())
+    return convolves or sum(parameter.numel() for parameter in policy.parameters()) >= GPU_PARAMETERS
 
 
 def build_model(config: RunConfig, env: VecEnv, device: th.device, **supplied: Any) -> BaseAlgorithm:

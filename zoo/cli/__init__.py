@@ -37,7 +37,9 @@ def launch(*command: str) -> NoReturn:
     gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a sign that the terminal's encoding lacks must not lose the score
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(main([*command, *sys.argv[1:]]))
+    status = main([*command, *sys.argv[1:]])
+    gc.freeze()  # and once more at the exit
+    sys.exit(status)
 
 
 def main(argv: Sequence[str]) -> int:

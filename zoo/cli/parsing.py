@@ -69,7 +69,7 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", help="a Gymnasium id, or package:Id-v0")
     add("--gym-packages", nargs="+", action="extend", metavar="PACKAGE", help="modules that register environments")
     add("--env-kwargs", nargs="+", action="extend", metavar="KEY:VALUE", help="arguments of the environment")
-    add("--device", help="cpu, cuda, ...; auto, the default, takes a GPU for images only")
+    add("--device", help="cpu, cuda, ...; auto, the default, takes a GPU for large networks")
     add("--num-threads", type=whole(-1, 1024), metavar="N", help="torch's threads (default: 1, or all for images)")
 
 

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-f", "--log-folder", type=user_path, default=Path("logs"), metavar="FOLDER", help="default: logs")
     add("-j", "--jobs", type=whole(1), metavar="N", help="runs at a time (default: one for each core)")
     add("--ray", nargs="?", const="local", metavar="ADDRESS", help="run on a Ray cluster; by default a new, local one")
-    add("--device", default="auto", help="cpu, cuda, ...; auto, the default, takes a GPU for images only")
+    add("--device", default="auto", help="cpu, cuda, ...; auto, the default, takes a GPU for large networks")
     add("--dry-run", action="store_true", help="check and list the runs, and start none")
     add_output_arguments(parser)
     add = parser.add_argument_group("what to run").add_argument

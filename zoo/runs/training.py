@@ -20,7 +20,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from sb3_ext.common.files import atomic_write, remove_partial_files, write_text
 from zoo.agents.agent_file import Agent, History
 from zoo.agents.loading import load_agent
-from zoo.agents.models import build_model, prepare_torch
+from zoo.agents.models import build_model, choose_device, set_threads
 from zoo.agents.normalization import normalizers, read_statistics
 from zoo.config.bundled_code import distrust
 from zoo.config.options import Options, read_options
@@ -164,11 +164,14 @@ def _build(
     git_state()  # read now, as the checkout may change while the run lasts
     scorer = make_scorer(config, options.n_eval_envs)
     stack.callback(scorer.close)
-    device = prepare_torch(scorer.env.observation_space, options.device, options.num_threads)
+    set_threads(scorer.env.observation_space, options.num_threads)
+    device = choose_device(options.device)
     teaching = Teaching.gather(config, scorer.stage.task, train or partial(_train_expert, options), resumed)
     env, watch = make_training_env(config, options.vec_env == "subproc")
     stack.callback(_quietly, env.close)
     model = build_model(config, env, device, **teaching.arguments(config, env))
+    if (fitting := choose_device(options.device, model.policy)) != device:  # only now is the network's size known
+        model = build_model(config, env, fitting, **teaching.arguments(config, env))
     # One step, away from the training environments, finds the wrong arguments that constructors let through.
     rehearsal = scorer.play(
         Agent(model, config, read_statistics(normalizers(env)), History()), Scores(0, True, None), 1
