@@ -11,11 +11,15 @@ import torch as th
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sb3_ext.common.mlp import DirectMlp
+
 Noise = Literal["rank_one", "full"]
 Shaping = Literal["z_score", "rank"]
 
 # On a CPU, members are scored in groups whose activations, this many numbers, stay in the cache.
 _GROUP_ACTIVATIONS = 2**19
+# With fewer multiplications in a step, the compiled pass is no faster than torch, and takes time to load.
+_COMPILED_FROM = 2**26
 
 
 def z_score(losses: Tensor) -> Tensor:
@@ -126,13 +130,24 @@ class EvolutionStrategy:
             for p in self._parameters
         ]
 
+    @th.no_grad()
     def forward(self, inputs: Tensor, noise: list[Perturbation]) -> Tensor:
         """Every member's outputs: [B, in] to [P, B, out]."""
         size = self.population_size
+        if self._is_compiled(inputs):
+            from sb3_ext.common.compiled_population import run_population
+
+            factors = [factor for perturbation in noise for factor in perturbation if factor is not None]
+            return run_population(self.net, inputs, factors, self.sigma)
         if inputs.is_cpu:
             size = max(_GROUP_ACTIVATIONS // (len(inputs) * self._width), 1)
         groups = (slice(start, start + size) for start in range(0, self.population_size, size))
         return th.cat([self._forward_group(inputs, [n.members(group) for n in noise]) for group in groups])
+
+    def _is_compiled(self, inputs: Tensor) -> bool:
+        work = self.population_size * len(inputs) * sum(parameter.numel() for parameter in self._parameters)
+        fits = self.noise == "rank_one" and inputs.is_cpu and inputs.dtype in (th.float32, th.float64)
+        return work >= _COMPILED_FROM and fits and DirectMlp.supports(self.net)
 
     def _forward_group(self, x: Tensor, noise: list[Perturbation]) -> Tensor:
         perturbations = iter(noise)

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from torch.func import functional_call
 
 from benchmarks import copy_task
+from sb3_ext.common.simd import lanes
 from sb3_ext.dnc import DNC, LSTM, DncState, layer
-from sb3_ext.dnc.compiled import frame, lanes
+from sb3_ext.dnc.compiled import frame
 
 REPAIRS = {"masked_lookup": True, "wipe_freed": True, "sharpen_links": True}
 SMALL = {"hidden_size": 5, "n_cells": 4, "cell_size": 3, "n_read_heads": 2}

@@ -4,6 +4,7 @@ import pytest
 import torch as th
 from torch import nn
 
+from sb3_ext.common import evolution
 from sb3_ext.common.evolution import EvolutionStrategy, rank_score, z_score
 from sb3_ext.common.mlp import make_mlp
 
@@ -34,6 +35,23 @@ def test_a_step_agrees_with_scoring_member_by_member(noise, mirrored, batch, wid
     for parameter, epsilon in zip(net.parameters(), drawn, strict=True):
         th.testing.assert_close(parameter.grad, sum(s * e for s, e in zip(scores, epsilon, strict=True)) / (10 * 0.2))
         assert th.equal(epsilon[:5], -epsilon[5:]) == mirrored
+
+
+@pytest.mark.parametrize("layer_norm", [True, False])
+@pytest.mark.parametrize(
+    ("batch", "sizes", "dtype"),
+    [(1, [1, 1], th.float32), (13, [20, 5, 9, 3], th.float64), (32, [4, 16, 2], th.float32)],
+)
+def test_the_compiled_pass_agrees_with_torchs(monkeypatch, layer_norm, batch, sizes, dtype):
+    net = make_mlp(sizes[0], sizes[1:-1], sizes[-1], nn.ReLU, layer_norm).to(dtype)
+    for parameter in net.parameters():
+        nn.init.normal_(parameter)
+    strategy, x = EvolutionStrategy(net, 6, 0.3), th.randn(batch, sizes[0], dtype=dtype)
+    noise = strategy.sample()
+    expected = strategy.forward(x, noise)
+    monkeypatch.setattr(evolution, "_COMPILED_FROM", 0)
+    monkeypatch.delattr(EvolutionStrategy, "_forward_group")
+    th.testing.assert_close(strategy.forward(x, noise), expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("noise", ["rank_one", "full"])

@@ -11,13 +11,11 @@ from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, register_model
 
-from sb3_ext.dnc.compiled.lanes import WIDTH, LanesType
+from sb3_ext.common.simd.views import matrix_type, view
 from sb3_ext.dnc.layout import Shape, Sizes
 
 Frame: TypeAlias = Any
 """A value of ``_FrameType``."""
-Matrix: TypeAlias = Any
-"""An array of lanes with two axes. A vector has one row."""
 
 
 def _fields(sizes: Sizes) -> dict[str, tuple[int, int, int]]:
@@ -75,7 +73,7 @@ def frame_table(sizes: Sizes) -> tuple[np.ndarray, int]:
 
 class _FrameType(types.Type):
     def __init__(self, dtype: types.Type) -> None:
-        self.matrix = types.Array(LanesType(dtype), 2, "A", aligned=False)
+        self.matrix = matrix_type(dtype)
         super().__init__(f"frame({dtype})")
 
 
@@ -115,29 +113,4 @@ def _field(context: Any, builder: Any, kind: _FrameType, value: Any, name: str) 
     start, rows, columns = (
         builder.load(builder.gep(frame.table, [number(3 * _NAMES.index(name) + i)])) for i in range(3)
     )
-    size = number(WIDTH * kind.matrix.dtype.dtype.bitwidth // 8)
-    matrix = context.make_array(kind.matrix)(context, builder)
-    data, strides = builder.gep(frame.start, [start]), [builder.mul(columns, size), size]
-    context.populate_array(matrix, data=data, shape=[rows, columns], strides=strides, itemsize=size, meminfo=None)
-    return matrix._getvalue()
-
-
-@intrinsic
-def numbers_of(_: Any, vector: Any) -> Any:
-    """A contiguous row of lanes as plain numbers, [length, WIDTH]."""
-    kind = types.Array(vector.dtype.dtype, 2, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes, numbers = (
-            context.make_array(vector)(context, builder, values[0]),
-            context.make_array(kind)(context, builder),
-        )
-        number = context.get_value_type(types.intp)
-        shape, size = [builder.extract_value(lanes.shape, 1), number(WIDTH)], number(kind.dtype.bitwidth // 8)
-        data = builder.bitcast(lanes.data, numbers.data.type)
-        context.populate_array(
-            numbers, data=data, shape=shape, strides=[lanes.itemsize, size], itemsize=size, meminfo=None
-        )
-        return numbers._getvalue()
-
-    return kind(vector), generate
+    return view(context, builder, kind.matrix, builder.gep(frame.start, [start]), rows, columns)

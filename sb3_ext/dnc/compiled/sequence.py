@@ -1,16 +1,16 @@
 """The two compiled loops over time. T is the steps, B the sequences, and a block is eight of those."""
 
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
 
+from sb3_ext.common.simd import fingerprint
+from sb3_ext.common.simd.lanes import WIDTH, kernel
+from sb3_ext.common.simd.matrices import add, fill, gather, scatter, zero_where
 from sb3_ext.dnc.compiled import backward, forward
 from sb3_ext.dnc.compiled.frame import Frame, frame_at
-from sb3_ext.dnc.compiled.lanes import WIDTH, kernel
-from sb3_ext.dnc.compiled.matrices import add, fill, gather, scatter, zero_where
 
 Array = np.ndarray
 
@@ -27,8 +27,6 @@ def _after_resets(old: Frame, blank: Frame, resets: Array, spare: Frame) -> Fram
 
 
 def _define(sources: str) -> tuple[Any, Any]:
-    """numba's cache notices changes to this file and to a closure's variables, but not to the files that it calls."""
-
     @njit(cache=True, error_model="numpy", nogil=True)
     def run_forward(
         table: Array,
@@ -112,4 +110,4 @@ def _define(sources: str) -> tuple[Any, Any]:
 
 _HERE = Path(__file__).parent
 _FILES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "addressing.py", _HERE.parent / "layout.py"]
-run_forward, run_backward = _define(sha256(b"".join(file.read_bytes() for file in _FILES)).hexdigest())
+run_forward, run_backward = _define(fingerprint(*_FILES))

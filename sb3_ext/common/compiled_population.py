@@ -1,0 +1,115 @@
+"""A whole population's forward pass in one compiled call, for rank-one noise on a ReLU network.
+
+A member goes through all the layers while its activations are in the cache, with eight rows of the batch in a register.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch as th
+from numba import njit
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sb3_ext.common.simd import fingerprint
+from sb3_ext.common.simd.lanes import WIDTH, full_like, kernel, sqrt, where
+from sb3_ext.common.simd.matrices import add_product, assign, scatter
+from sb3_ext.common.simd.views import Matrix, lanes_of
+
+Array = np.ndarray
+
+_LINEAR, _NORM, _RELU = range(3)
+_KINDS = {nn.Linear: _LINEAR, nn.LayerNorm: _NORM, nn.ReLU: _RELU}
+
+
+def run_population(net: nn.Sequential, inputs: Tensor, noise: Sequence[Tensor], sigma: float) -> Tensor:
+    """[B, in] to [P, B, out]. ``noise`` has u, then any v, of each parameter in turn, each [P, size]."""
+    parameters, layers, width = [], [], inputs.shape[1]
+    for layer in net:
+        if isinstance(layer, nn.Linear):
+            width = layer.out_features
+            parameters += [_padded(layer.weight.t()).flatten(), layer.bias]
+        elif isinstance(layer, nn.LayerNorm):
+            parameters += [layer.weight, layer.bias, inputs.new_tensor([layer.eps])]
+        layers.append((_KINDS[type(layer)], width))
+    blocks = _padded(inputs.t()).unflatten(1, (-1, WIDTH)).transpose(0, 1).contiguous()
+    widest = max(inputs.shape[1], *(width for _, width in layers)) + WIDTH
+    scratch = inputs.new_zeros(2, len(blocks), widest, WIDTH)
+    outputs = inputs.new_empty(len(noise[0]), len(inputs), width)
+    tensors = (th.cat(parameters), th.cat(list(noise), dim=1), inputs.new_tensor([sigma]), blocks, scratch, outputs)
+    _run(np.array(layers), *(tensor.numpy() for tensor in tensors))
+    return outputs
+
+
+def _padded(matrix: Tensor) -> Tensor:
+    """With columns of zeros up to a multiple of eight."""
+    return F.pad(matrix, (0, -matrix.shape[1] % WIDTH))
+
+
+@kernel
+def _linear(out: Matrix, x: Matrix, n_out: int, weight: Array, bias: Array, noise: Array, sigma: float) -> None:
+    """x·(W + σ·u·vᵀ)ᵀ = x·Wᵀ + σ·(x·v)·uᵀ. ``weight`` is Wᵀ, padded as ``out`` is."""
+    u, v, shift = noise, noise[n_out:], noise[n_out + x.shape[1] :]
+    for i in range(len(x)):
+        along = full_like(x[i, 0], 0)
+        for k in range(x.shape[1]):
+            along += x[i, k] * v[k]
+        along *= sigma
+        for j in range(n_out):
+            out[i, j] = along * u[j] + (bias[j] + sigma * shift[j])
+    add_product(out, x, weight)
+
+
+@kernel
+def _normalize(x: Matrix, parameters: Array, noise: Array, sigma: float) -> None:
+    n = x.shape[1]
+    for i in range(len(x)):
+        total = squares = full_like(x[i, 0], 0)
+        for j in range(n):
+            total += x[i, j]
+        mean = total / n
+        for j in range(n):
+            squares += (x[i, j] - mean) * (x[i, j] - mean)
+        scale = 1 / sqrt(squares / n + parameters[2 * n])
+        for j in range(n):
+            gain, bias = parameters[j] + sigma * noise[j], parameters[n + j] + sigma * noise[n + j]
+            x[i, j] = (x[i, j] - mean) * scale * gain + bias
+
+
+@kernel
+def _rectify(x: Matrix) -> None:
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            x[i, j] = where(x[i, j] < 0, 0, x[i, j])
+
+
+def _define(sources: str) -> Any:
+    @njit(cache=True, error_model="numpy", nogil=True)
+    def run(
+        layers: Array, parameters: Array, noises: Array, sigma: Array, blocks: Array, scratch: Array, outputs: Array
+    ) -> None:
+        """``layers`` has the kind and the width of each. ``blocks`` is the inputs, [B / 8, in, 8]."""
+        _ = sources
+        for member in range(len(noises)):
+            now, spare, n = lanes_of(scratch[0]), lanes_of(scratch[1]), blocks.shape[1]
+            assign(now[:, :n], lanes_of(blocks))
+            own, noise = parameters, noises[member]
+            for kind, width in layers:
+                if kind == _LINEAR:
+                    padded = width + -width % WIDTH
+                    weight, own = own[: n * padded].reshape(n, padded), own[n * padded :]
+                    _linear(spare[:, :padded], now[:, :n], width, weight, own, noise, sigma[0])
+                    now, spare, own, noise, n = spare, now, own[width:], noise[2 * width + n :], width
+                elif kind == _NORM:
+                    _normalize(now[:, :n], own, noise, sigma[0])
+                    own, noise = own[2 * n + 1 :], noise[2 * n :]
+                else:
+                    _rectify(now[:, :n])
+            for i in range(len(now)):
+                scatter(outputs[member, WIDTH * i : WIDTH * (i + 1)], now[i : i + 1, :n])
+
+    return run
+
+
+_run = _define(fingerprint())
