@@ -73,7 +73,7 @@ class RoomPlanner(BaseFeaturesExtractor):
     A room's cells give it a cost of stopping there, and a wall's cells a cost of passing it. The weights start at
     random: what a door or a goal looks like is learned. The features say how good the four ways out and stopping are.
 
-    :param n_plans: plans made side by side with weights of their own, as one alone may start out the wrong way round
+    :param n_plans: plans made side by side with weights of their own, best a multiple of four
     :param radius: if not 0, the features end with a ``LocalView``
     :param pitch: the cells from one wall to the next
     """
@@ -88,6 +88,10 @@ class RoomPlanner(BaseFeaturesExtractor):
         super().__init__(observation_space, n_plans * (len(MOVES) + 1) + (view.features_dim if view else 0))
         self.view, self.pitch = view, pitch
         self.passing, self.stopping = nn.Linear(planes - 1, n_plans), nn.Linear(planes - 1, n_plans)
+        # Only one of four choices of signs leads anywhere, and training seldom flips one. So each four plans have all.
+        plans = th.arange(n_plans)
+        for layer, is_flipped in ((self.passing, plans % 2), (self.stopping, plans // 2 % 2)):
+            layer.weight.data = layer.weight.data[plans - plans % 4] * (1 - 2 * is_flipped[:, None])
         rooms = th.cartesian_prod(th.arange((height - 1) // pitch), th.arange((width - 1) // pitch))
         moves = th.tensor([*MOVES, (0, 0)])
         # Each row sums the cells of one wall of a room, or those of its floor.

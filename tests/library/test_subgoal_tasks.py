@@ -117,6 +117,13 @@ def test_the_planner_finds_the_way_round_with_weights_set_by_hand():
     th.testing.assert_close(planner(PLANES)[0], (-costs / 2).softmax(0))
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_quarter_of_the_plans_start_out_shunning_walls_and_seeking_the_goal(seed):
+    th.manual_seed(seed)
+    planner = RoomPlanner(gym.spaces.MultiBinary([3, 9, 9]))
+    assert ((planner.passing.weight[:, 0] > 0) & (planner.stopping.weight[:, 1] < 0)).sum() == 2
+
+
 def test_the_detectors_fire_in_order_on_a_play_through_of_the_room():
     env = gym.make("MontezumaRoom-v0").unwrapped
     env.reset(seed=0)
