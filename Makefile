@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+DEVICE ?= cpu
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-long test-oldest test-wheel test-installs lint benchmark imitation
+.PHONY: demo test test-long test-oldest test-wheel test-installs lint benchmark studies imitation
 
 demo: $(VENV)/.core
 	$(BIN)/python zoo/train.py --algo qep --env CartPole-v1 --seed 0 -f logs/demo
@@ -39,22 +40,17 @@ test-oldest: $(VENV)/.test $(VENV)/.imitation
 	.venv-oldest/bin/python -m tests.stored write build/oldest
 	$(BIN)/python -m tests.stored check build/oldest
 
+# Speed and memory, each beside its peer.
 benchmark: $(VENV)/.benchmark $(VENV)/.imitation
 	$(INSTALL) --no-deps dnc==1.1.0  # its plain DNC does not use flann, which it requires
-	$(BIN)/python benchmarks/es_step.py
-	$(BIN)/python benchmarks/cartpole.py
-	$(BIN)/python benchmarks/pendulum.py
-	$(BIN)/python benchmarks/demonstrations.py
-	$(BIN)/python benchmarks/self_play.py
-	$(BIN)/python benchmarks/self_play_memory.py
-	$(BIN)/python benchmarks/mcts_strength.py
-	$(BIN)/python benchmarks/dnc_step.py
-	$(BIN)/python benchmarks/dnc_training.py
-	$(BIN)/python benchmarks/copy_task.py
-	$(BIN)/python benchmarks/meta_controller.py
-	$(BIN)/python benchmarks/sweep.py
-	$(BIN)/python benchmarks/many_results.py
-	$(BIN)/python benchmarks/interval_coverage.py
+	for name in cartpole es_step pendulum dnc_step dnc_training self_play sweep; do \
+		echo "== $$name" && $(BIN)/python -m benchmarks.$$name --device $(DEVICE) || exit; done
+	for name in demonstrations many_results; do echo "== $$name" && $(BIN)/python -m benchmarks.$$name || exit; done
+
+# Measurements that take no times, and so need no idle machine.
+studies: $(VENV)/.benchmark
+	for name in self_play_memory mcts_strength copy_task meta_controller interval_coverage; do \
+		echo "== $$name" && $(BIN)/python -m benchmarks.$$name || exit; done
 
 imitation: $(VENV)/.core $(VENV)/.imitation
 

@@ -4,12 +4,11 @@ Finished runs in the folder are not repeated.
 """
 
 import argparse
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.timing import run_zoo
 from zoo.agents.loading import load_agent
 from zoo.config.options import FINAL_SEED
 from zoo.config.yaml_file import Located
@@ -30,9 +29,8 @@ def train(logs: Path, env: str, seed: int, flags: list[str]) -> Path:
     for path in logs.glob(f"qep/{env}_*/result.json"):
         if read_result(path).seed == seed:
             return path.parent
-    command = [sys.executable, str(HERE.parent / "zoo" / "train.py"), "--algo", "qep", "--env", env, *flags]
-    command += ["--seed", str(seed), "-f", str(logs), "--verbose", "0"]
-    return Path(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[-1])
+    run = run_zoo("train", "--algo", "qep", "--env", env, *flags, "--seed", seed, "-f", logs, "--verbose", 0)
+    return Path(run.output.splitlines()[-1])
 
 
 def critic_score(run: Path, env: str) -> float:

@@ -1,15 +1,12 @@
 """Training steps a second of DncPPO and of RecurrentPPO with the same rollouts, batches and epochs."""
 
-import argparse
-import time
 from functools import partial
-from statistics import median
 
 import popgym  # noqa: F401 (registers its tasks)
-import torch as th
 from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.env_util import make_vec_env
 
+from benchmarks.timing import in_turns, parser_with_device
 from sb3_ext import DncPPO
 from sb3_ext.dnc import LSTM
 
@@ -26,25 +23,18 @@ MAKERS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_device(__doc__)
     parser.add_argument("--envs", nargs="+", default=["popgym-RepeatPreviousEasy-v0", "CartPoleNoVel-v1"])
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
-    th.set_num_threads(1)
     rollout = N_ENVS * SHARED["n_steps"]
     for env in args.envs:
         models = {name: make(make_vec_env(env, N_ENVS), device=args.device, **SHARED) for name, make in MAKERS.items()}
-        rates: dict[str, list[float]] = {name: [] for name in models}
-        for _ in range(args.rounds + 1):  # in turns, so that a slow spell of the machine hits them all
-            for name, model in models.items():
-                began = time.perf_counter()
-                model.learn(rollout, reset_num_timesteps=False)
-                rates[name].append(rollout / (time.perf_counter() - began))
-        medians = {name: median(values[1:]) for name, values in rates.items()}  # the first round compiles
+        ways = {name: partial(model.learn, rollout, reset_num_timesteps=False) for name, model in models.items()}
+        times = in_turns(ways, args.rounds)
         print(env)
-        for name, rate in medians.items():
-            print(f"  {name:30} {rate:7,.0f} steps/s  DncPPO is {medians['DncPPO'] / rate:.1f} × as fast")
+        for name, seconds in times.items():
+            print(f"  {name:30} {rollout / seconds:7,.0f} steps/s  DncPPO is {seconds / times['DncPPO']:.1f} × as fast")
     kept = sum(state.nbytes for state in models["DncPPO"].rollout_buffer.states)
     every_step = rollout * models["DncPPO"].policy.core.pack(None, 1).nbytes
     print(f"states in a rollout: {kept / 2**10:,.0f} KiB, 1/{every_step / kept:.0f} of one for each step")

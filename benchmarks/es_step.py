@@ -1,15 +1,13 @@
 """One step of the evolution strategy, against scoring the members one by one and against a plain forward pass."""
 
-import argparse
-import time
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
-from statistics import median
 
 import torch as th
 from torch import Tensor, nn
 
+from benchmarks.timing import in_turns, parser_with_device
 from sb3_ext.common.evolution import EvolutionStrategy, z_score
 from sb3_ext.common.mlp import make_mlp
 from sb3_ext.qep.losses import actor_loss
@@ -32,34 +30,25 @@ def member_by_member(net: nn.Module, x: Tensor, loss_fn: Callable, population: i
         parameter.grad = th.tensordot(weights, th.stack(noise), dims=1)
 
 
-def measure(hidden: list[int], layer_norm: bool, population: int, batch: int, rounds: int) -> dict[str, float]:
-    net, x = make_mlp(4, hidden, 2, nn.ReLU, layer_norm), th.randn(batch, 4)
-    loss_fn, all_rows = partial(actor_loss, q=th.randn(batch, 2), uniformity_weight=0.01), x.repeat(population, 1)
-    ways = {
+def make_ways(device: str, hidden: list[int], layer_norm: bool, population: int, batch: int) -> dict[str, Callable]:
+    net, x = make_mlp(4, hidden, 2, nn.ReLU, layer_norm).to(device), th.randn(batch, 4, device=device)
+    loss_fn = partial(actor_loss, q=th.randn(batch, 2, device=device), uniformity_weight=0.01)
+    return {
         "batched, rank-one noise (default)": partial(EvolutionStrategy(net, population, SIGMA).backward, x, loss_fn),
         "batched, full noise": partial(EvolutionStrategy(net, population, SIGMA, noise="full").backward, x, loss_fn),
         "member by member, one reused copy": partial(member_by_member, net, x, loss_fn, population, copy_each=False),
         "member by member, a copy for each": partial(member_by_member, net, x, loss_fn, population, copy_each=True),
-        "plain forward pass of as many rows": partial(net, all_rows),
+        "plain forward pass of as many rows": partial(net, x.repeat(population, 1)),
     }
-    times: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(rounds):  # in turns, so that a slow spell of the machine hits them all
-        for name, way in ways.items():
-            way()  # the caches are as a training loop leaves them
-            began = time.perf_counter()
-            way()
-            times[name].append(time.perf_counter() - began)
-    return {name: median(seconds) for name, seconds in times.items()}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_device(__doc__)
     parser.add_argument("--rounds", type=int, default=15)
-    rounds = parser.parse_args().rounds
-    th.set_num_threads(1)
+    args = parser.parse_args()
     th.set_grad_enabled(False)
     for label, (hidden, layer_norm, population, batch) in SIZES.items():
-        times = measure(hidden, layer_norm, population, batch, rounds)
+        times = in_turns(make_ways(args.device, hidden, layer_norm, population, batch), args.rounds, warm=True)
         print(f"{label} sizes: layers {hidden}, population {population}, batch {batch}")
         default = next(iter(times.values()))
         for name, seconds in times.items():

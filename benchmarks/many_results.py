@@ -2,14 +2,11 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from benchmarks.timing import ROOT, run_zoo
+
 ALGOS, SEEDS = 20, 5
 
 
@@ -31,16 +28,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             write_results(Path(folder), count)
             for flags in ([], ["--html", f"{folder}/page.html"]):
-                began = time.perf_counter()
-                command = [sys.executable, ROOT / "zoo" / "leaderboard.py", folder, *flags]
-                process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-                _, process.returncode, usage = os.wait4(process.pid, 0)
-                if process.returncode:
-                    sys.exit(f"{command} failed.")
-                seconds, mib = (
-                    time.perf_counter() - began,
-                    usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10),
-                )
+                seconds, mib, _ = run_zoo("leaderboard", folder, *flags)
                 print(f"{count:6,} results {''.join(flags[:1]):6} {seconds:5.1f} s {mib:5.0f} MiB", flush=True)
 
 

@@ -1,9 +1,7 @@
 """Simulations a second in self-play at Connect Four, against OpenSpiel's Python search with the same network."""
 
-import argparse
-import time
 from collections.abc import Callable
-from statistics import median
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +9,26 @@ import pyspiel
 import torch as th
 from open_spiel.python.algorithms import mcts
 
+from benchmarks.timing import in_turns, parser_with_device
 from sb3_ext import AlphaZero
+
+Way = tuple[Callable[[], object], int]
+"""A call, and the simulations that it makes."""
+PEERS_MOVES = 200
 
 
 class NetworkEvaluator(mcts.Evaluator):
     """One call of the network for each position, whose answer serves both of the search's questions."""
 
     def __init__(self, network: th.nn.Module) -> None:
-        self.network = network
+        self.network, self.device = network, next(network.parameters()).device
         self.answers: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
 
     def answer(self, state: Any) -> tuple[np.ndarray, np.ndarray]:
         if (key := tuple(state.history())) not in self.answers:
             planes = np.array(state.observation_tensor(), np.float32).reshape(1, 3, 6, 7)[:, :2]
-            logits, values = self.network(th.from_numpy(planes))
-            self.answers[key] = logits.numpy()[0], values.numpy()[0]
+            logits, values = self.network(th.from_numpy(planes).to(self.device))
+            self.answers[key] = logits.cpu().numpy()[0], values.cpu().numpy()[0]
         return self.answers[key]
 
     def evaluate(self, state: Any) -> np.ndarray:
@@ -43,56 +46,50 @@ class WithoutUpdates(AlphaZero):
         pass
 
 
-def open_spiel_self_play(network: th.nn.Module, n_simulations: int) -> Callable[[], int]:
+def open_spiel_self_play(network: th.nn.Module, n_simulations: int) -> Way:
     game, evaluator, rng = pyspiel.load_game("connect_four"), NetworkEvaluator(network), np.random.RandomState(0)
     puct = {"child_selection_fn": mcts.SearchNode.puct_value, "dirichlet_noise": (0.25, 1.0)}
     bot = mcts.MCTSBot(game, 1.0, n_simulations, evaluator, solve=False, random_state=rng, **puct)
 
     @th.inference_mode()
-    def play() -> int:
-        n_moves = 0
-        while n_moves < 200:
-            state = game.new_initial_state()
-            while not state.is_terminal():
-                evaluator.answers.clear()  # neither side keeps anything from one move to the next
-                children = bot.mcts_search(state).children
-                visits = np.array([child.explore_count for child in children])
-                state.apply_action(children[rng.choice(len(children), p=visits / visits.sum())].action)
-                n_moves += 1
-        return n_moves * n_simulations
+    def play() -> None:
+        nonlocal state
+        for _ in range(PEERS_MOVES):
+            state = game.new_initial_state() if state.is_terminal() else state
+            evaluator.answers.clear()  # neither side keeps anything from one move to the next
+            children = bot.mcts_search(state).children
+            visits = np.array([child.explore_count for child in children])
+            state.apply_action(children[rng.choice(len(children), p=visits / visits.sum())].action)
 
-    return play
+    state = game.new_initial_state()
+    return play, PEERS_MOVES * n_simulations
 
 
-def own_self_play(model: AlphaZero, n_rollouts: int) -> Callable[[], int]:
-    def play() -> int:
-        model.learn(n_rollouts * model.n_games, reset_num_timesteps=False)
-        return n_rollouts * model.n_games * model.n_simulations
-
+def own_self_play(model: AlphaZero, n_rollouts: int) -> Way:
     model.learn(12 * model.n_games)  # so that the games are at all stages
-    return play
+    n_moves = n_rollouts * model.n_games
+    return partial(model.learn, n_moves, reset_num_timesteps=False), n_moves * model.n_simulations
 
 
-def network_alone(model: AlphaZero, n_calls: int) -> Callable[[], int]:
-    batch = th.rand(model.n_games, 2, 6, 7).round()
+def network_alone(model: AlphaZero, n_calls: int) -> Way:
+    batch = th.rand(model.n_games, 2, 6, 7, device=model.device).round()
 
     @th.inference_mode()
-    def run() -> int:
+    def run() -> None:
         for _ in range(n_calls):
             model.policy.network(batch)
-        return n_calls * len(batch)
 
-    return run
+    return run, n_calls * len(batch)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_device(__doc__)
     parser.add_argument("--policy", default="MlpPolicy", help="the default is 256 by 256")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
-    th.set_num_threads(1)
     gumbel, puct = (
-        WithoutUpdates(args.policy, "ConnectFour-v0", search=rule, seed=0, device="cpu") for rule in ("gumbel", "puct")
+        WithoutUpdates(args.policy, "ConnectFour-v0", search=rule, seed=0, device=args.device)
+        for rule in ("gumbel", "puct")
     )
     n_rollouts = 1 if "ResNet" in type(gumbel.policy).__name__ else 20
     ways = {
@@ -101,14 +98,10 @@ def main() -> None:
         "self-play, PUCT": own_self_play(puct, n_rollouts),
         "the network alone, batched": network_alone(gumbel, n_rollouts * gumbel.n_simulations),
     }
-    rates: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(args.rounds):  # in turns, so that a slow spell of the machine hits them all
-        for name, way in ways.items():
-            began = time.perf_counter()
-            rates[name].append(way() / (time.perf_counter() - began))
-    peer, *_, limit = medians = [median(values) for values in rates.values()]
+    seconds = in_turns({name: call for name, (call, _) in ways.items()}, args.rounds)
+    peer, *_, limit = rates = [simulations / seconds[name] for name, (_, simulations) in ways.items()]
     print(f"{gumbel.n_games} games side by side, {gumbel.n_simulations} simulations a move, one thread")
-    for name, rate in zip(ways, medians, strict=True):
+    for name, rate in zip(ways, rates, strict=True):
         print(f"  {name:30} {rate:9,.0f} a second  {rate / peer:5.1f} × OpenSpiel  {rate / limit:4.0%} of the network")
 
 

@@ -7,7 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-TRAIN = str(Path(__file__).resolve().parents[1] / "zoo" / "train.py")
+from benchmarks.timing import ROOT
+
+TRAIN = ROOT / "zoo" / "train.py"
 
 
 def main() -> None:

@@ -4,39 +4,30 @@ Needs the `benchmark` extra and an idle machine. Both sides evaluate once, on fi
 its usual final score.
 """
 
-import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from itertools import product
 from pathlib import Path
 
-SWEEP = str(Path(__file__).resolve().parents[1] / "zoo" / "sweep.py")
+from benchmarks.timing import parser_with_device, run_python, run_zoo
+
 ALGOS, ENVS, SEEDS = ("a2c", "ppo"), ("CartPole-v1", "Pendulum-v1"), 5
 ENTRY = "{{policy: MlpPolicy, n_envs: 8, n_steps: 32, n_timesteps: {}}}"
 
 
-def timed(commands: list[list[str]], folder: str) -> float:
-    began = time.perf_counter()
-    for command in commands:
-        outcome = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True)
-        if outcome.returncode:
-            sys.exit(f"{command} failed:\n{outcome.stderr[-2000:]}")
-    return time.perf_counter() - began
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_device(__doc__)
     parser.add_argument("--steps", type=int, default=8192)
-    steps = parser.parse_args().steps
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "conf.yml").write_text("".join(f"{env}: {ENTRY.format(steps)}\n" for env in ENVS))
-        shared = ["-conf", "conf.yml", "--eval-freq", str(steps), "--eval-episodes", "5", "--device", "cpu"]
-        ours = timed([[SWEEP, "--algos", *ALGOS, "--envs", *ENVS, "--seeds", str(SEEDS), "-j", "2", *shared]], folder)
-        train = ["-m", "rl_zoo3.train", "--num-threads", "1", "-f", "theirs", *shared]
-        runs = product(ALGOS, ENVS, map(str, range(SEEDS)))
-        theirs = timed([[*train, "--algo", algo, "--env", env, "--seed", seed] for algo, env, seed in runs], folder)
+        Path(folder, "conf.yml").write_text("".join(f"{env}: {ENTRY.format(args.steps)}\n" for env in ENVS))
+        shared = ["-conf", "conf.yml", "--eval-freq", args.steps, "--eval-episodes", 5, "--device", args.device]
+        grid = ["--algos", *ALGOS, "--envs", *ENVS, "--seeds", SEEDS]
+        ours = run_zoo("sweep", *grid, "-j", 2, *shared, cwd=folder).seconds
+        train = ["-m", "rl_zoo3.train", "--num-threads", 1, "-f", "theirs", *shared]
+        theirs = sum(
+            run_python(*train, "--algo", algo, "--env", env, "--seed", seed, cwd=folder).seconds
+            for algo, env, seed in product(ALGOS, ENVS, range(SEEDS))
+        )
     print(f"sweep {ours:.1f} s, RL Zoo {theirs:.1f} s: {theirs / ours:.1f} × as fast")
 
 
