@@ -8,12 +8,12 @@ import pytest
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from leaderboard import games, hierarchy, memory
-from leaderboard.imitation import Results
+from leaderboard.tables.__main__ import all_tables
+from leaderboard.tables.common import published
 from sb3_ext import QEP, AlphaZero
 from sb3_ext.demos import load_demonstrations
 from sb3_ext.games import Position
-from tests.driver import ROOT
+from tests.driver import ROOT, finish
 from zoo.config.request import Request
 from zoo.config.sources import parse_pairs
 from zoo.config.yaml_file import Located
@@ -100,6 +100,21 @@ def test_the_example_of_ones_own_game(zoo, monkeypatch):
 
 
 @pytest.mark.slow
+def test_the_example_of_ones_own_environment(zoo):
+    Path("beacon.py").write_text(block("docs/your-own.md", "python"))
+    for line in block("docs/your-own.md", "bash").splitlines():
+        outcome = finish(zoo.launch(line.removeprefix("sb3-zoo ")))
+        assert outcome.status == 0, outcome.err
+    assert [read_result(Path(f"logs/{algo}/Beacon-v0_1/result.json")).mean for algo in ("qep", "advil")] == [6, 6]
+
+
+@pytest.mark.slow
+def test_the_export_example(zoo):
+    assert zoo("export --algo dnc_ppo --env Recall-v0 -o policy.onnx").status == 0
+    assert run_examples("docs/export.md")["total"] > 0.8  # without memory: 0.125
+
+
+@pytest.mark.slow
 @pytest.mark.usefixtures("zoo")
 def test_the_suite_and_the_search_space():
     suite, space = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(encoding="utf-8"), re.DOTALL)
@@ -125,32 +140,10 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
-def test_the_published_scores_are_those_of_the_result_files(zoo):
-    board = zoo(f"leaderboard '{ROOT / 'leaderboard' / 'control'}' --json").json
-    text = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("−", "-")
-    assert board["problems"] == []
-    for table in board["tables"]:
-        for row in table["rows"]:
-            cells = [table["env"], row["algo"], f"{row['steps']:,.0f}", f"{row['mean']:.1f} ± {row['std']:.1f}"]
-            assert " | ".join(cells) in text
-
-
-def test_the_imitation_tables_are_those_of_the_result_files():
-    text = (ROOT / "docs/imitation-results.md").read_text(encoding="utf-8").replace("−", "-")
-    for cells in filter(None, Results().lines()):
-        assert f"| {' | '.join(cells)} |" in text
-
-
-@pytest.mark.parametrize(("tables", "page"), [(memory, "memory-results.md"), (hierarchy, "hierarchy-results.md")])
-def test_the_tables_are_those_of_the_result_files(tables, page):
-    lines = list(filter(None, tables.lines()))
-    assert len(lines) > 8
-    assert not set(lines) - set((ROOT / "docs" / page).read_text(encoding="utf-8").splitlines())
-
-
-def test_the_table_of_games_is_that_of_the_result_files():
-    assert "\n".join(games.lines()) in (ROOT / "docs/games-results.md").read_text(encoding="utf-8")
-    assert len(games.lines()) > 10
+def test_the_tables_are_those_of_the_result_files():
+    for table in all_tables():
+        text = (ROOT / table.page).read_text(encoding="utf-8")
+        assert table.put_in(text) == text
 
 
 @pytest.mark.parametrize("n_simulations", [0, 200])
@@ -170,8 +163,7 @@ def test_no_play_at_all_beats_the_pretrained_tic_tac_toe_agent(seat, n_simulatio
 
 def test_learners_that_are_compared_had_the_same_demonstrations():
     seen = {}
-    for path in (ROOT / "leaderboard/imitation").rglob("result.json"):
-        result = read_result(path)
-        key = (result.env, result.seed, result.given.demonstrations, "demos" in result.config)
+    for result in published("imitation/*"):
+        key = (result.env, result.seed, result.given.demonstrations)
         assert seen.setdefault(key, result.given.demonstrations_fingerprint) == result.given.demonstrations_fingerprint
     assert len(seen) > 60

@@ -1,0 +1,66 @@
+"""Reading published results, and writing Markdown tables."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from zoo.scoring.result import RESULT_FILE, Result, read_result
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Table(NamedTuple):
+    """``head`` is the columns' names between bars, by which the table is found on its page."""
+
+    page: str
+    head: str
+    rows: list[list[str]]
+
+    def put_in(self, text: str) -> str:
+        body = "".join(f"| {' | '.join(row)} |\n" for row in self.rows)
+        body = re.sub(r"(?<=[ (])-(?=\d)", "−", body)
+        table = f"| {self.head} |\n{'|---' * len(self.rows[0])}|\n{body}"
+        text, count = re.subn(rf"^\| {re.escape(self.head)} \|\n(\|.*\n)*", lambda _: table, text, flags=re.MULTILINE)
+        if count != 1:
+            raise ValueError(f"{self.page} has {count} tables with the head {self.head}")
+        return text
+
+
+@cache
+def published(folders: str) -> list[Result]:
+    """By seed, from the folders that match this ``SUITE/ALGO``."""
+    paths = sorted((ROOT / "leaderboard").glob(f"{folders}/*/{RESULT_FILE}"))
+    return sorted(map(read_result, paths), key=lambda result: result.seed)
+
+
+def select(folders: str, env: str, **settings: Any) -> list[Result]:
+    """Those of an environment that have these settings."""
+    results = (result for result in published(folders) if result.env == env)
+    return [result for result in results if all(result.config.get(key) == settings[key] for key in settings)]
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], Hashable]) -> dict[Any, list[Result]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[key(result)].append(result)
+    return groups
+
+
+def means(results: list[Result]) -> list[float]:
+    return [result.mean for result in results]
+
+
+def score(results: list[Result]) -> float:
+    return fmean(means(results))
+
+
+def listed(numbers: Iterable[float], form: str = ".2f") -> str:
+    return ", ".join(format(number, form) for number in numbers)
+
+
+def slowest(results: list[Result]) -> str:
+    return f"{max(result.train_seconds for result in results):,.0f} s"
