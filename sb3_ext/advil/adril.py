@@ -1,15 +1,14 @@
 """AdRIL: off-policy learning from rewards that say only whose step it was, and how long ago."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
@@ -21,25 +20,13 @@ from sb3_ext.advil.replay import MixedReplay
 from sb3_ext.common import buffers, checks
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.losses import double_q_target
+from sb3_ext.common.off_policy import Batch, ReplayLearner
 from sb3_ext.common.schedules import linear, value_at
 from sb3_ext.demos.learner import DemonstrationLearner
 from sb3_ext.demos.reading import Source
 
-_DRAW_FEATURES = 2**18  # the most that are drawn at once
 
-
-class _Batch(NamedTuple):
-    """Features are [B, F], actions [B, A] or indices [B, 1], the rest [B, 1]. The expert's steps come first."""
-
-    features: Tensor
-    next_features: Tensor
-    next_target_features: Tensor
-    actions: Tensor
-    rewards: Tensor
-    discounts: Tensor  # 0 after termination
-
-
-class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
+class AdRIL(DemonstrationLearner, ReplayLearner):
     """Adversarial Reward-moment Imitation Learning (Swamy et al., ICML 2021). It never sees the environment's reward.
 
     It is SAC for ``Box`` actions and Double DQN for ``Discrete`` ones. The arguments not listed are theirs.
@@ -199,37 +186,29 @@ class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
         self.logger.record("train/learning_rate", rate)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
-    def _batches(self, count: int, size: int) -> Iterator[_Batch]:
-        """Unless an update changes the encoder, many are drawn at once."""
-        together = 1 if self.policy.encoder.learns else max(_DRAW_FEATURES // (size * self.policy.encoder.size), 1)
-        for done in range(0, count, together):
-            parts = min(together, count - done)
-            # Every nth row, so that each batch is half the expert's.
-            columns = (column.unflatten(0, (size, parts)).unbind(1) for column in self._draw(parts * size))
-            yield from map(_Batch, *columns)
+    def _split(self, column: Tensor, parts: int) -> Sequence[Tensor]:
+        """Every nth row, so that each batch is half the expert's."""
+        return column.unflatten(0, (-1, parts)).unbind(1)
 
-    def _draw(self, size: int) -> _Batch:
+    def _draw(self, size: int) -> Batch:
         policy, encoder = self.policy, self.policy.encoder
         samples = self._replay.sample(
             self.replay_buffer, size, self._round_size, self._learner_episodes, self._rng, self._vec_normalize_env
         )
-        features = encoder.unscaled(samples.observations)
-        if encoder.standardizer is not None:
-            encoder.standardizer.update(features)
-            features = encoder.standardizer(features)
+        features = encoder(samples.observations, observe=True)
         with th.no_grad():
             after = encoder(samples.next_observations)
             target_after = after if policy.encoder_target is None else policy.encoder_target(samples.next_observations)
-        return _Batch(features, after, target_after, samples.actions, samples.rewards, samples.discounts)
+        return Batch(features, after, target_after, samples.actions, samples.rewards, samples.discounts)
 
-    def _q_losses(self, batch: _Batch) -> dict[str, Tensor]:
+    def _q_losses(self, batch: Batch) -> dict[str, Tensor]:
         policy = self.policy
         with th.no_grad():
             online, target = policy.critic(batch.next_features)[0], policy.critic_target(batch.next_target_features)[0]
             wanted = double_q_target(batch.rewards, batch.discounts, online, target)
         return {"critic": (policy.critic(batch.features)[0].gather(1, batch.actions.long()) - wanted).square().mean()}
 
-    def _soft_losses(self, batch: _Batch) -> dict[str, Tensor]:
+    def _soft_losses(self, batch: Batch) -> dict[str, Tensor]:
         """SAC's three losses. Each reaches only its own parameters, so one backward pass and one step serve all."""
         policy, size = self.policy, len(batch.features)
         states = batch.features.detach()
@@ -271,8 +250,6 @@ class AdRIL(DemonstrationLearner, OffPolicyAlgorithm):
     ) -> tuple[int, BaseCallback]:
         self._replay = MixedReplay(self._given_demonstrations(), self.replay_buffer, self.absorbing)
         self._online_tensors, self._target_tensors = map(self.policy.critic_tensors, (False, True))
-        if reset_num_timesteps or self._last_obs is None:  # the environments are about to be reset
-            buffers.cut_open_episodes(self.replay_buffer)
         return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
 
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:

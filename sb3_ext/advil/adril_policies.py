@@ -10,9 +10,11 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, Combine
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from sb3_ext.common.encoder import ActorCriticPair, Encoder
+from sb3_ext.common.encoder import Encoder
 from sb3_ext.common.mlp import make_mlp
+from sb3_ext.common.off_policy import followed_tensors
 from sb3_ext.common.optim import FusedAdam
+from sb3_ext.common.policies import ActorCriticPair
 
 _LOG_STD_RANGE = (-10.0, 2.0)
 
@@ -88,7 +90,7 @@ class AdRILPolicy(ActorCriticPair):
         arguments: dict[str, Any] = {"lr": lr_schedule(1)} | self.optimizer_kwargs
         self.optimizer = optimizer_class(self.parameters(), **arguments)
         self.critic_target = deepcopy(self.critic).requires_grad_(False)
-        self.encoder_target = deepcopy(self.encoder).requires_grad_(False) if self.encoder.learns else None
+        self.encoder_target = self.encoder.make_target()
 
     def gaussian(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the logarithm of the deviation before squashing, each [B, A]."""
@@ -97,10 +99,8 @@ class AdRILPolicy(ActorCriticPair):
 
     def critic_tensors(self, target: bool) -> list[Tensor]:
         """The online or the ``target`` critics' weights, with those of an encoder that learns."""
-        modules: list[nn.Module] = [self.critic_target if target else self.critic]
-        if self.encoder_target is not None:
-            modules.append(self.encoder_target if target else self.encoder)
-        return [t for module in modules for t in (*module.parameters(), *module.buffers()) if t.is_floating_point()]
+        encoder, head = (self.encoder_target, self.critic_target) if target else (self.encoder, self.critic)
+        return followed_tensors(encoder, head)
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         features = self.encoder(observation)

@@ -8,9 +8,10 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, Combine
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from sb3_ext.common.encoder import ActorCriticPair, Encoder
+from sb3_ext.common.encoder import Encoder
 from sb3_ext.common.mlp import make_mlp
 from sb3_ext.common.optim import FusedAdam
+from sb3_ext.common.policies import ActorCriticPair
 
 
 def _orthogonal_mlp(n_inputs: int, hidden: list[int], n_outputs: int, activation_fn: type[nn.Module]) -> nn.Sequential:

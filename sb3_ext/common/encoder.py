@@ -1,12 +1,12 @@
 """From observations to the features that networks read."""
 
-from typing import Any, ClassVar
+from copy import deepcopy
+from typing import Any
 
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.policies import BaseModel, BasePolicy
+from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -70,51 +70,15 @@ class Encoder(nn.Module):
         if self.standardizer is not None:
             self.standardizer.update(self.unscaled(obs))
 
-    def forward(self, obs: PyTorchObs) -> Tensor:
-        """[B, size]."""
+    def forward(self, obs: PyTorchObs, observe: bool = False) -> Tensor:
+        """[B, size]. With ``observe``, the batch first joins the statistics."""
         features = self.unscaled(obs)
-        return features if self.standardizer is None else self.standardizer(features)
+        if self.standardizer is None:
+            return features
+        if observe:
+            self.standardizer.update(features)
+        return self.standardizer(features)
 
-
-class ExtPolicy(BasePolicy):
-    """What this project's policies share."""
-
-    default_extractor: ClassVar[type[BaseFeaturesExtractor]] = FlattenExtractor
-    own_arguments: ClassVar[str]
-    """The constructor's arguments beyond SB3's, each kept as an attribute of that name."""
-
-    def set_training_mode(self, mode: bool) -> None:
-        if mode != self.training:  # SB3 calls this for every prediction, and visiting each module costs more
-            self.train(mode)
-
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        common = "features_extractor_class features_extractor_kwargs optimizer_class optimizer_kwargs"
-        own = {name: getattr(self, name) for name in f"{common} {self.own_arguments}".split()}
-        return super()._get_constructor_parameters() | own | {"lr_schedule": self._dummy_schedule}
-
-
-class ActorCriticPair(ExtPolicy):
-    """What policies with a ``pi`` and a ``qf`` network share."""
-
-    default_net_arch: ClassVar[dict[str, list[int]]]
-
-    @classmethod
-    def widths(cls, net_arch: list[int] | dict[str, list[int]] | None) -> dict[str, list[int]]:
-        """The hidden widths of both networks, from a list for both or from a mapping."""
-        if net_arch is not None and not isinstance(net_arch, dict):
-            net_arch = {"pi": net_arch, "qf": net_arch}
-        widths = cls.default_net_arch | (net_arch or {})
-        if len(widths) != 2:
-            raise ValueError(
-                f"net_arch has the keys {list(net_arch or {})}, but it takes 'pi' (actor) and 'qf' (critic)."
-            )
-        return widths
-
-    def forward(self, obs: PyTorchObs, deterministic: bool = False) -> Tensor:
-        return self._predict(obs, deterministic)
-
-    def _choose(self, logits: Tensor, deterministic: bool) -> Tensor:
-        """Discrete actions, [B], from logits, [B, A]."""
-        if not deterministic:
-            logits = logits - th.empty_like(logits).exponential_().log()  # Gumbel noise: the argmax is a sample
-        return logits.argmax(dim=1) + int(first_values(self.action_space))
+    def make_target(self) -> "Encoder | None":
+        """A copy for a target network, unless there is nothing to learn."""
+        return deepcopy(self).requires_grad_(False).eval() if self.learns else None

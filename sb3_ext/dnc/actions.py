@@ -10,6 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from sb3_ext.common.compat import first_values
+from sb3_ext.common.policies import gumbel_like
 
 _FORBIDDEN = -1e8  # finite, so that its share of the entropy is 0 and not NaN
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
@@ -50,8 +51,7 @@ class Choices(nn.Module):
         return logs.argmax(dim=2) + self.first
 
     def sample(self, logs: Tensor, generator: th.Generator | None) -> Tensor:
-        noise = th.empty(logs.shape).exponential_(generator=generator).to(logs.device)
-        return self.mode(logs - noise.log())  # with Gumbel noise, the argmax is a sample
+        return self.mode(logs + gumbel_like(logs, generator))
 
     def log_prob(self, logs: Tensor, actions: Tensor) -> Tensor:
         return logs.gather(2, (actions.long() - self.first)[:, :, None]).sum(dim=(1, 2))

@@ -9,12 +9,14 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, Combine
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from sb3_ext.common.encoder import Encoder, ExtPolicy
+from sb3_ext.common.checks import check_sizes
+from sb3_ext.common.encoder import Encoder
 from sb3_ext.common.mlp import RunningStandardizer, make_mlp
 from sb3_ext.common.nests import flatten
 from sb3_ext.common.optim import FusedAdam
+from sb3_ext.common.policies import ExtPolicy
 from sb3_ext.dnc.actions import Choices, Gaussian
-from sb3_ext.dnc.core import Core, check_sizes
+from sb3_ext.dnc.core import Core
 from sb3_ext.dnc.cores import DNC
 
 _LARGEST_FEATURE = 1e15  # sums of such squares are still float32 numbers

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch as th
 from torch import Tensor
 from torch.nn import functional as F
+
+from sb3_ext.common.policies import gumbel_like
 
 
 def squared_error(logits: Tensor, labels: Tensor) -> Tensor:
@@ -26,10 +27,7 @@ def choose(logits: Tensor, temperature: float) -> Tensor:
     """
     if not 0 <= temperature < np.inf:
         raise ValueError(f"temperature is {temperature}, but it must be finite and at least 0.")
-    if temperature > 0:
-        draws = th.empty_like(logits).exponential_().clamp_(min=th.finfo(logits.dtype).tiny)
-        logits = logits - temperature * draws.log_()
-    return logits.argmax(dim=1)
+    return (logits + temperature * gumbel_like(logits) if temperature else logits).argmax(dim=1)
 
 
 def macro_accuracy(guesses: np.ndarray, labels: np.ndarray) -> float:

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from sb3_ext.common import checks
 from sb3_ext.common.compat import first_values
-from sb3_ext.common.encoder import Encoder, ExtPolicy
+from sb3_ext.common.encoder import Encoder
 from sb3_ext.common.mlp import make_mlp
 from sb3_ext.common.optim import FusedAdam
+from sb3_ext.common.policies import ExtPolicy
 from sb3_ext.hierarchy.extractors import DropoutCNN
 from sb3_ext.hierarchy.losses import choose
 from sb3_ext.hierarchy.pursuit import pursue

@@ -5,14 +5,15 @@ from typing import Any, ClassVar
 
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from sb3_ext.common.encoder import ActorCriticPair, from_zero, has_offsets, has_real_vector
-from sb3_ext.common.mlp import RunningStandardizer, make_mlp
+from sb3_ext.common.encoder import Encoder
+from sb3_ext.common.mlp import make_mlp
+from sb3_ext.common.off_policy import followed_tensors
 from sb3_ext.common.optim import FusedAdam
+from sb3_ext.common.policies import ActorCriticPair
 
 
 class QEPPolicy(ActorCriticPair):
@@ -69,47 +70,30 @@ class QEPPolicy(ActorCriticPair):
         self.actor_optimizer_class = actor_optimizer_class
         self.actor_optimizer_kwargs = actor_optimizer_kwargs or {}
 
-        self.features_extractor = self.make_features_extractor()
-        self.features_extractor_target = deepcopy(self.features_extractor).requires_grad_(False).eval()
-        self.learns_features = bool(self.features_extractor.state_dict())
-        n_features, n_actions = self.features_extractor.features_dim, int(action_space.n)
-        scaled = standardize and not self.learns_features and has_real_vector(observation_space)
-        self.standardizer = RunningStandardizer(n_features) if scaled else None
+        self.encoder = Encoder(self, standardize)
+        self.encoder_target = self.encoder.make_target()
+        n_features, n_actions = self.encoder.size, int(action_space.n)
         self.q_net = make_mlp(n_features, self.net_arch["qf"], n_actions, activation_fn, layer_norm)
         self.q_net_target = deepcopy(self.q_net).requires_grad_(False).eval()
         self.actor = make_mlp(n_features, self.net_arch["pi"], n_actions, activation_fn, actor_layer_norm).eval()
 
         rate: dict[str, Any] = {"lr": lr_schedule(1)}  # the algorithm sets both rates before each update
-        critic_parameters = [*self.features_extractor.parameters(), *self.q_net.parameters()]
+        critic_parameters = [*self.encoder.parameters(), *self.q_net.parameters()]
         self.optimizer = optimizer_class(critic_parameters, **rate, **self.optimizer_kwargs)
         self.actor_optimizer = actor_optimizer_class(self.actor.parameters(), **rate, **self.actor_optimizer_kwargs)
-        self._has_offsets = has_offsets(observation_space)
-
-    def features(self, obs: PyTorchObs, target: bool = False, update_statistics: bool = False) -> Tensor:
-        """The networks' inputs, [B, F], from the online extractor or the ``target`` one."""
-        if self._has_offsets:
-            obs = from_zero(obs, self.observation_space)
-        extractor = self.features_extractor_target if target else self.features_extractor
-        features = extractor(preprocess_obs(obs, self.observation_space, self.normalize_images))
-        if self.standardizer is None:
-            return features
-        if update_statistics:
-            self.standardizer.update(features)
-        return self.standardizer(features)
 
     def action_logits(self, obs: PyTorchObs) -> Tensor:
         """The actor's logits, [B, A]."""
-        return self.actor(self.features(obs))
+        return self.actor(self.encoder(obs))
 
     def q_values(self, obs: PyTorchObs) -> Tensor:
         """The critic's values, [B, A]."""
-        return self.q_net(self.features(obs))
+        return self.q_net(self.encoder(obs))
 
     def critic_tensors(self, target: bool) -> list[Tensor]:
-        """The online or the ``target`` critic's weights, and such statistics as a batch norm keeps."""
-        extractor = self.features_extractor_target if target else self.features_extractor
-        head = self.q_net_target if target else self.q_net
-        return [t for t in (*extractor.parameters(), *extractor.buffers(), *head.parameters()) if t.is_floating_point()]
+        """The online or the ``target`` critic's weights, with those of an encoder that learns."""
+        encoder, head = (self.encoder_target, self.q_net_target) if target else (self.encoder, self.q_net)
+        return followed_tensors(encoder, head)
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         return self._choose(self.action_logits(observation), deterministic)
@@ -118,7 +102,7 @@ class QEPPolicy(ActorCriticPair):
         # SB3 calls this for every prediction, and visiting each module costs more than the prediction.
         if mode != self.training:
             self.training = mode
-            self.features_extractor.train(mode)
+            self.encoder.train(mode)
             if self.activation_fn is not nn.ReLU:  # the other layers act alike in both modes
                 self.q_net.train(mode)
 

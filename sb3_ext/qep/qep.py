@@ -1,33 +1,27 @@
 """QEP: a Double-DQN critic, and an actor that an evolution strategy improves against it."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
 from torch import Tensor
 
 from sb3_ext.common import buffers, checks
-from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.compat import discounts_of
 from sb3_ext.common.evolution import EvolutionStrategy, Noise, Shaping
 from sb3_ext.common.losses import double_q_target
 from sb3_ext.common.mlp import DirectMlp
+from sb3_ext.common.off_policy import Batch, ReplayLearner
 from sb3_ext.common.schedules import LinearSchedule, linear, value_at
 from sb3_ext.qep import losses
 from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy
-
-# Uniform batches are drawn together, up to this many features at once.
-_DRAW_FEATURES = 2**18
 
 _BUFFER_CLASSES: dict[tuple[bool, bool], type[ReplayBuffer]] = {  # by (prioritized, Dict observations)
     (False, False): buffers.MultiStepReplayBuffer,
@@ -37,21 +31,7 @@ _BUFFER_CLASSES: dict[tuple[bool, bool], type[ReplayBuffer]] = {  # by (prioriti
 }
 
 
-class _Batch(NamedTuple):
-    """Transitions as the networks read them. Features are [B, F], ``indices`` [B], the rest [B, 1]."""
-
-    features: Tensor
-    next_features: Tensor
-    next_target_features: Tensor
-    actions: Tensor  # counted from 0
-    rewards: Tensor
-    discounts: Tensor  # 0 after termination
-    observations: Any = None  # for the target's own encoder
-    weights: Tensor | None = None
-    indices: Any = None
-
-
-class QEP(SeededAlgorithm, OffPolicyAlgorithm):
+class QEP(ReplayLearner):
     """Q-Evolutionary Policy: an off-policy actor-critic for discrete actions.
 
     :param policy: ``"MlpPolicy"``, ``"CnnPolicy"``, ``"MultiInputPolicy"`` or a ``QEPPolicy`` class
@@ -204,7 +184,7 @@ class QEP(SeededAlgorithm, OffPolicyAlgorithm):
         )
         self._online_tensors = policy.critic_tensors(target=False)
         self._target_tensors = policy.critic_tensors(target=True)
-        direct = not policy.learns_features and DirectMlp.supports(policy.q_net)
+        direct = not policy.encoder.learns and DirectMlp.supports(policy.q_net)
         self._q, self._q_target, self._actor = (
             DirectMlp(net) if direct else net for net in (policy.q_net, policy.q_net_target, policy.actor)
         )
@@ -251,7 +231,7 @@ class QEP(SeededAlgorithm, OffPolicyAlgorithm):
         # The argmax of Gumbel noise plus logits samples from the actor; of the noise alone, uniformly.
         scores = self._rng.gumbel(size=(n_envs, int(self.action_space.n)))
         if self.num_timesteps >= learning_starts:
-            features = self.policy.features(obs_as_tensor(self._last_obs, self.device))  # type: ignore[arg-type]
+            features = self.policy.encoder(obs_as_tensor(self._last_obs, self.device))  # type: ignore[arg-type]
             scores += self._actor(features).cpu().numpy() * (self._rng.random((n_envs, 1)) >= self.exploration_rate)
         actions = scores.argmax(axis=1) + self.action_space.start
         return actions, actions
@@ -282,30 +262,17 @@ class QEP(SeededAlgorithm, OffPolicyAlgorithm):
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
-    def _batches(self, count: int, batch_size: int) -> Iterator[_Batch]:
-        """Unless an update changes the next batch, by priorities or a learned encoder, many are drawn at once."""
-        uniform = type(self.replay_buffer) in (buffers.MultiStepReplayBuffer, buffers.DictMultiStepReplayBuffer)
-        if self.policy.learns_features or not uniform:
-            for _ in range(count):
-                yield self._draw(batch_size)
-            return
-        together = max(_DRAW_FEATURES // (batch_size * self.policy.features_extractor.features_dim), 1)
-        for done in range(0, count, together):
-            columns = self._draw(min(together, count - done) * batch_size)[:6]
-            for parts in zip(*(column.split(batch_size) for column in columns), strict=True):
-                yield _Batch(*parts)
-
-    def _draw(self, size: int) -> _Batch:
+    def _draw(self, size: int) -> Batch:
         samples: Any = self.replay_buffer.sample(size, env=self._vec_normalize_env)
-        with th.set_grad_enabled(self.policy.learns_features):
-            features = self.policy.features(samples.observations, update_statistics=True)
-        next_features = self.policy.features(samples.next_observations)
-        own_encoder = self.policy.learns_features and self.use_target_network
+        encoder, target = self.policy.encoder, self.policy.encoder_target if self.use_target_network else None
+        with th.set_grad_enabled(encoder.learns):
+            features = encoder(samples.observations, observe=True)
+        next_features = encoder(samples.next_observations)
         discounts = discounts_of(samples)
-        return _Batch(
+        return Batch(
             features,
             next_features,
-            self.policy.features(samples.next_observations, target=True) if own_encoder else next_features,
+            next_features if target is None else target(samples.next_observations),
             samples.actions.long() - int(self.action_space.start),
             samples.rewards,
             (1 - samples.dones) * (self.gamma if discounts is None else discounts),
@@ -314,7 +281,7 @@ class QEP(SeededAlgorithm, OffPolicyAlgorithm):
             getattr(samples, "indices", None),
         )
 
-    def _update_critic(self, batch: _Batch) -> Tensor:
+    def _update_critic(self, batch: Batch) -> Tensor:
         """One gradient step. Returns the TD errors, [B, 1]."""
         next_q = self._q(batch.next_features)
         next_target_q = self._q_target(batch.next_target_features) if self.use_target_network else next_q
@@ -334,13 +301,13 @@ class QEP(SeededAlgorithm, OffPolicyAlgorithm):
         self.policy.optimizer.step()
         return errors.detach()
 
-    def _update_actor(self, batch: _Batch) -> None:
+    def _update_actor(self, batch: Batch) -> None:
         """One step of the evolution strategy."""
         features = batch.features.detach()
         if not self.use_target_network:
             q = self._q(features)
-        elif self.policy.learns_features:
-            q = self._q_target(self.policy.features(batch.observations, target=True))
+        elif self.policy.encoder_target is not None:
+            q = self._q_target(self.policy.encoder_target(batch.observations))
         else:
             q = self._q_target(features)
         if self.normalize_advantage:
@@ -365,27 +332,6 @@ class QEP(SeededAlgorithm, OffPolicyAlgorithm):
         progress_bar: bool = False,
     ) -> Self:
         return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
-
-    def _setup_learn(
-        self,
-        total_timesteps: int,
-        callback: MaybeCallback = None,
-        reset_num_timesteps: bool = True,
-        tb_log_name: str = "run",
-        progress_bar: bool = False,
-    ) -> tuple[int, BaseCallback]:
-        if reset_num_timesteps or self._last_obs is None:  # the environments are about to be reset
-            buffers.cut_open_episodes(self.replay_buffer)
-        setup = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
-        self._update_current_progress_remaining(self.num_timesteps, max(self._total_timesteps, 1))
-        return setup
-
-    def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
-        super().load_replay_buffer(path, truncate_last_traj)
-        if isinstance(self.replay_buffer, buffers.MultiStepReplayBuffer):
-            self.replay_buffer.rng = self._rng
-            if truncate_last_traj:
-                buffers.cut_open_episodes(self.replay_buffer)
 
     def _excluded_save_params(self) -> list[str]:
         rebuilt = ["_strategy", "_q", "_q_target", "_actor", "_online_tensors", "_target_tensors"]
