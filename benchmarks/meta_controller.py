@@ -11,7 +11,7 @@ import torch as th
 from sb3_ext import MetaController
 from sb3_ext.common.schedules import linear
 from sb3_ext.envs.rooms import TEST_SEEDS
-from sb3_ext.envs.subgoals import record_expert
+from sb3_ext.envs.scripted_expert import record_expert
 
 TASKS = {"RoomsPixels-v0": (2000, 300, 2000), "MontezumaRoom-v0": (20, 10, 1500)}
 """Episodes to learn from, episodes to test on, and updates."""

@@ -1,6 +1,7 @@
 """The manual's examples run, and its figures are those of the published result files."""
 
 import re
+import shutil
 from importlib import import_module
 from pathlib import Path
 
@@ -106,6 +107,11 @@ def test_the_example_of_ones_own_environment(zoo):
         outcome = finish(zoo.launch(line.removeprefix("sb3-zoo ")))
         assert outcome.status == 0, outcome.err
     assert [read_result(Path(f"logs/{algo}/Beacon-v0_1/result.json")).mean for algo in ("qep", "advil")] == [6, 6]
+
+
+def test_the_example_of_a_run_in_python(zoo):
+    shutil.copytree(ROOT / "zoo/pretrained/ppo/CartPole-v1_1", "logs/ppo/CartPole-v1_1")
+    assert run_examples("docs/runs.md")["mean"] == 500
 
 
 @pytest.mark.slow

@@ -1,9 +1,13 @@
 """How a command ends other than well, and help in wording it."""
 
 import difflib
+import re
 import signal
+import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from sb3_ext.common.extras import MissingExtraError, require
@@ -19,6 +23,10 @@ class InputError(ZooError):
     """The user's input is wrong. The message names the cause and the remedy."""
 
     status = 2
+
+
+class CannotRenderError(InputError):
+    """An environment does not draw itself in the mode that was asked for."""
 
 
 class RunError(ZooError):
@@ -45,7 +53,29 @@ def suggest(word: str, options: Iterable[str], list_up_to: int = 0) -> str:
 def describe(error: BaseException) -> str:
     """An exception on one short line."""
     text = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".:")
-    return text if len(text) <= 400 else text[:400] + "..."
+    return (text if len(text) <= 400 else text[:400] + "...") + _place_in_users_code(error)
+
+
+def _place_in_users_code(error: BaseException) -> str:
+    """The innermost line of a file under the current folder that is neither installed nor this project's."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        file, package = Path(frame.f_code.co_filename), str(frame.f_globals.get("__package__")).partition(".")[0]
+        if package not in ("zoo", "sb3_ext") and Path.cwd() in file.parents and not file.is_relative_to(sys.prefix):
+            return f" (at {file.relative_to(Path.cwd())}:{line})"
+    return ""
+
+
+class PlainWarnings:
+    """As ``warnings.showwarning``: each text once, without Gymnasium's colours or a library's line."""
+
+    def __init__(self) -> None:
+        self.shown: set[str] = set()
+
+    def __call__(self, message: Warning | str, *args: Any, **kwargs: Any) -> None:
+        text = re.sub(r"\x1b\[\d*m(WARN: )?", "", str(message))
+        if text not in self.shown:
+            self.shown.add(text)
+            print(f"Warning: {text}", file=sys.stderr, flush=True)
 
 
 def printable(text: str) -> str:

@@ -1,4 +1,7 @@
-"""Checks of an algorithm's arguments, by the names of the attributes that hold them."""
+"""Checks of arguments, most by the names of the attributes that hold them."""
+
+from numbers import Integral
+from typing import Any
 
 
 def at_least(owner: object, low: float, names: str) -> None:
@@ -29,3 +32,9 @@ def one_of(owner: object, **choices: tuple[str, ...]) -> None:
     for name, allowed in choices.items():
         if getattr(owner, name) not in allowed:
             raise ValueError(f"{name} is {getattr(owner, name)!r}, but it must be {' or '.join(map(repr, allowed))}.")
+
+
+def check_sizes(**sizes: Any) -> None:
+    for name, size in sizes.items():
+        if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
+            raise ValueError(f"{name} is {size!r}, but it must be a whole number of at least 1.")

@@ -1,7 +1,11 @@
 """Every difference between the supported pairs: SB3 2.2 with Gymnasium 0.29, and the current releases."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -43,11 +47,6 @@ def constant_value(schedule: Any) -> float | None:
 def discounts_of(samples: Any) -> Any:
     """The n-step discounts of a replay sample, or None. SB3 2.2's samples have no such field."""
     return getattr(samples, "discounts", None)
-
-
-def ordered_dict_space(items: list[tuple[str, spaces.Space]]) -> spaces.Dict:
-    """A ``Dict`` space in the order given. Gymnasium sorts a mapping's keys in some versions, but never a list's."""
-    return spaces.Dict(items)
 
 
 def first_values(space: spaces.Space) -> np.ndarray:
@@ -93,6 +92,14 @@ class FitsQOptimizer(BaseAlgorithm):
         super().set_parameters(load_path_or_dict, exact_match, device)
 
 
+@contextmanager
+def tensors_only() -> Iterator[None]:
+    """``torch.load`` unpickles only tensors in the block. Some releases of SB3, such as 2.3.2, ask it for more."""
+    with patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1", TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="0"):
+        yield
+
+
+@tensors_only()
 def load_from_either_pair(cls: type[BaseAlgorithm], path: Any, **kwargs: Any) -> BaseAlgorithm:
     """``cls.load``, which in the current SB3 mends what 2.2 wrote, but not the other way round."""
     if hasattr(utils, "LinearSchedule") or issubclass(cls, FitsQOptimizer):
@@ -118,5 +125,5 @@ __all__ = [
     "has_attribute",
     "load_from_either_pair",
     "mend_old_gymnasium",
-    "ordered_dict_space",
+    "tensors_only",
 ]

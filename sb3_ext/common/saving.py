@@ -14,6 +14,7 @@ from stable_baselines3.common.save_util import open_path, recursive_getattr, sav
 from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_ext.common.archives import TooLargeError, check_archive
+from sb3_ext.common.compat import tensors_only
 from sb3_ext.common.files import atomic_write
 from sb3_ext.common.schedules import TabulatedSchedule
 from sb3_ext.common.serialization import decode, encode
@@ -80,7 +81,7 @@ class PickleFreeAlgorithm(BaseAlgorithm):
         **kwargs: Any,
     ) -> Self:
         """Load as SB3 does, with the same arguments. Nothing in the file is unpickled but tensors."""
-        with ExitStack() as stack:
+        with ExitStack() as stack, tensors_only():
             file = open_path(path, "r", suffix="zip")
             if file is not path:
                 stack.callback(file.close)

@@ -17,7 +17,7 @@ from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.type_aliases import TrainFreq
 
 from sb3_ext.common.archives import check_unpacked_size
-from sb3_ext.common.compat import LinearSchedule, constant_value, first_values, ordered_dict_space
+from sb3_ext.common.compat import LinearSchedule, constant_value, first_values
 from sb3_ext.common.names import find_class, name_of
 from sb3_ext.common.schedules import TabulatedSchedule
 
@@ -139,6 +139,6 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "Discrete": make_discrete,
     "MultiDiscrete": spaces.MultiDiscrete,
     "MultiBinary": spaces.MultiBinary,
-    "Dict": lambda items: ordered_dict_space(items),
+    "Dict": lambda items: spaces.Dict(items),  # a list, as some versions sort a mapping's keys
     "Tuple": lambda items: spaces.Tuple(items),
 }

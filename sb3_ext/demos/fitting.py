@@ -64,7 +64,7 @@ def _fit(demos: Demonstrations, what: str, tree: Tree, space: spaces.Space, fina
     if array is None:
         raise demos.error(
             f"{demos.place(0, final)}: the {what} has {_describe(tree)}, but the environment's is {_brief(space)}. "
-            "They may be of another environment, or of other wrappers"
+            "They may be of another environment, or of other env_kwargs or wrappers"
         )
     low, high = _bounds(space)
     outside = f"which is outside {_brief(space)}"

@@ -2,19 +2,12 @@
 
 from abc import ABC, abstractmethod
 from math import prod
-from numbers import Integral
 from typing import Any
 
 import torch as th
 from torch import Tensor, nn
 
 from sb3_ext.dnc.layout import split
-
-
-def check_sizes(**sizes: Any) -> None:
-    for name, size in sizes.items():
-        if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
-            raise ValueError(f"{name} is {size!r}, but it must be a whole number of at least 1.")
 
 
 class Core(nn.Module, ABC):

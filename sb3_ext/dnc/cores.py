@@ -6,7 +6,8 @@ from typing import Any
 import torch as th
 from torch import Tensor, nn
 
-from sb3_ext.dnc.core import Core, check_sizes
+from sb3_ext.common.checks import check_sizes
+from sb3_ext.dnc.core import Core
 from sb3_ext.dnc.layer import Layer
 from sb3_ext.dnc.layout import LstmState, Sizes
 

@@ -61,12 +61,11 @@ class GameEnv(gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.position.outcome is not None:
             raise gym.error.ResetNeeded("The game is over. Call reset.")
-        is_legal = (action := int(np.asarray(action).item())) in self.position.legal
-        self.position = self.position.play(action) if is_legal else self.position.forfeited()
+        self.position = tried = self.position.attempt(int(np.asarray(action).item()))
         self._let_opponents_move()
         outcome, stopped = self.position.outcome, self.position.stopped
         reward = 0.0 if outcome is None else float(outcome[self.seat])
-        info = {"seat": self.seat, "illegal_move": not is_legal}
+        info = {"seat": self.seat, "illegal_move": tried.is_forfeit}
         return self.observation(), reward, outcome is not None and not stopped, stopped, info
 
     def action_masks(self) -> np.ndarray:

@@ -1,11 +1,12 @@
 """Associative recall: see pairs of a key and a value, then name the value of each key."""
 
-from numbers import Integral
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+
+from sb3_ext.common.checks import check_sizes
 
 _MAX_KEY_BITS = 62  # keys are drawn as 64-bit integers
 
@@ -19,9 +20,7 @@ class RecallEnv(gym.Env):
     """
 
     def __init__(self, n_pairs: int = 8, n_values: int = 8, key_bits: int = 8) -> None:
-        for name, value in {"n_pairs": n_pairs, "n_values": n_values, "key_bits": key_bits}.items():
-            if not isinstance(value, Integral) or value < 1:
-                raise ValueError(f"{name} is {value!r}, but it must be a whole number of at least 1.")
+        check_sizes(n_pairs=n_pairs, n_values=n_values, key_bits=key_bits)
         if key_bits > _MAX_KEY_BITS:
             raise ValueError(f"key_bits is {key_bits}, but it must be at most {_MAX_KEY_BITS}.")
         if n_pairs > 2**key_bits:

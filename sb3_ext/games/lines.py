@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sb3_ext.common.checks import check_sizes
 from sb3_ext.games.game import Game
 from sb3_ext.games.positions import Positions
 
@@ -32,9 +33,7 @@ class LineGame(Game):
     def __init__(
         self, rows: int = 3, columns: int = 3, in_a_row: int = 3, n_players: int = 2, gravity: bool = False
     ) -> None:
-        for name, value in {"rows": rows, "columns": columns, "in_a_row": in_a_row, "n_players": n_players}.items():
-            if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-                raise ValueError(f"{name} is {value!r}, but it must be a whole number of at least 1.")
+        check_sizes(rows=rows, columns=columns, in_a_row=in_a_row, n_players=n_players)
         if in_a_row > max(rows, columns):
             raise ValueError(f"in_a_row is {in_a_row}, but no line on a board of {rows} by {columns} is that long.")
         if n_players > len(MARKS):

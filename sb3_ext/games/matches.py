@@ -105,7 +105,7 @@ class Match:
                 ]
                 if due:
                     for i, action in zip(due, player.act([self.positions[i] for i in due], rng), strict=True):
-                        self.positions[i] = _after(self.positions[i], action)
+                        self.positions[i] = self.positions[i].attempt(action)
                     yield
 
     def play(self) -> MatchResult:
@@ -122,7 +122,3 @@ def _opening(game: Game, opponent: Player, n_moves: int, rng: np.random.Generato
             break
         position = following
     return position
-
-
-def _after(position: Position, action: int) -> Position:
-    return position.play(action) if action in position.legal else position.forfeited()

@@ -50,8 +50,10 @@ class Position:
             raise ValueError(f"{action!r} cannot be played {self.where}: {reason}.")
         return Position(self.game, self, int(action))
 
-    def forfeited(self) -> "Position":
-        """The end of the game if the mover tries an illegal move: it gets -1, and the others 1."""
+    def attempt(self, action: int) -> "Position":
+        """As ``play``, but an illegal move ends the game: the mover gets -1, and the others 1."""
+        if action in self.legal:
+            return self.play(action)
         end = copy(self)
         end.is_forfeit, end.legal = True, []
         end.outcome = np.where(np.arange(self.game.n_players) == self.player, -1, 1).astype(np.float32)

@@ -111,6 +111,6 @@ def test_masks_and_a_meta_controller_with_its_low_level(zoo):
 def test_what_it_refuses(zoo):
     run = zoo.train(env="Shapes-v0", flags="-n 32", vec_env_wrapper="tests.toys.Doubled").folder
     assert zoo(f"export {run} -o a.onnx").is_refusal("Doubled")
-    assert zoo(f"export {run} -o a.onnx --stochastic").is_refusal("deterministic")
+    assert zoo(f"export {run} -o a.onnx --stochastic").is_refusal("does not take --stochastic")
     Path("a.onnx").write_text("mine")
     assert zoo(f"export {run} -o a.onnx").is_refusal("--force")

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from sb3_ext import HgDAgger, MetaController
-from sb3_ext.envs.subgoals import record_expert
+from sb3_ext.envs.scripted_expert import record_expert
 from tests.driver import same, weights
 
 SMALL = {"env_kwargs": {"n_rooms": 2}}

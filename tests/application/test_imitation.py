@@ -140,7 +140,7 @@ def test_a_resume_needs_none_of_the_files_that_it_was_given(algo, flag, zoo):
         ("advil", "CartPole-v1", "--demos demos.npz", ["demos.npz", "of Match-v0, not of CartPole-v1"]),
         ("advil", "Match-v0", "--demos demos.npz --n-demos 21", ["--n-demos", "has 20 episodes"]),
         ("advil", "Match-v0", "--demos missing.npz", ["missing.npz does not exist"]),
-        ("advil", "Match-v0", "--demos ''", ["--demos is empty"]),
+        ("advil", "Match-v0", "--demos ''", ["--demos: it is empty"]),
         ("advil", "Match-v0", "--demos demos.npz --expert ppo", ["not both"]),
         ("advil", "Match-v0", "--demos demos.npz -params normalize:true", ["standardizes observations itself"]),
         ("advil", "Match-v0", "--n-demos 2", ["nothing to learn from"]),

@@ -131,7 +131,7 @@ def test_a_mistake_anywhere_is_refused_before_the_first_run(zoo, old, new, phras
         ("suite.yml --html logs", "the file to write"),
         (f"suite.yml --html {os.devnull}/board.html", "not a folder"),
         (f"suite.yml -f {os.devnull}", "not a folder"),
-        ("--algos bc --envs CartPole-v1 --demos ''", "--demos is empty"),
+        ("--algos bc --envs CartPole-v1 --demos ''", "--demos: it is empty"),
         ("--algos a2c --envs CartPole-v1 --device cdua", "--device cdua"),
     ],
 )

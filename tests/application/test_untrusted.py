@@ -114,6 +114,15 @@ def test_a_function_for_a_schedule_is_not_needed_but_a_class_from_a_script_is(zo
     assert zoo("evaluate own --env CartPole-v1 --episodes 1 --trust-pickle").status == 0
 
 
+@pytest.mark.parametrize("algo", ["ppo", "qep"])
+def test_weights_stay_plain_with_an_sb3_that_asks_torch_for_any_pickle(zoo, monkeypatch, algo):
+    file, load = zoo.train(algo, flags="-n 32").folder / "CartPole-v1.zip", th.load
+    monkeypatch.setattr(th, "load", lambda *args, **kwargs: load(*args, **kwargs | {"weights_only": False}))
+    th.save(Touch(), bomb := io.BytesIO())
+    assert zoo(f"evaluate {rewrite(file, 'policy.pth', lambda _: bomb.getvalue())}").is_refusal()
+    assert not Path("ran").exists()
+
+
 def test_weights_statistics_replay_and_demonstrations_that_would_run_code(zoo):
     folder = zoo.train("dqn", flags="-n 32", normalize=True).folder
     th.save(Touch(), bomb := io.BytesIO())

@@ -7,7 +7,8 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from sb3_ext import HgDAgger
-from sb3_ext.envs.subgoals import Subgoals, record_expert
+from sb3_ext.envs.scripted_expert import record_expert
+from sb3_ext.envs.subgoals import Subgoals
 from sb3_ext.hierarchy import LocalView, Pursuit, RoomPlanner
 from sb3_ext.hierarchy.stretches import Stretch
 from tests.driver import same

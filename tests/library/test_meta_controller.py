@@ -8,7 +8,7 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
 
 from sb3_ext import HgDAgger, MetaController
-from sb3_ext.envs.subgoals import record_expert
+from sb3_ext.envs.scripted_expert import record_expert
 from sb3_ext.hierarchy.buffers import LabelBuffer
 from sb3_ext.hierarchy.losses import choose, macro_accuracy, squared_error
 from tests.driver import same

@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 
 from sb3_ext.envs.maze import MOVES, Maze, MazeSubgoals, distances, grid, moved
 from sb3_ext.envs.rooms import TEST_SEEDS
-from sb3_ext.envs.subgoals import ScriptedExpert, record_expert
+from sb3_ext.envs.scripted_expert import ScriptedExpert, record_expert
 from sb3_ext.hierarchy import LocalView, RoomPlanner
 from zoo.config.options import RESERVED_SEEDS
 

@@ -18,13 +18,13 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
 from sb3_ext.common.compat import mend_old_gymnasium
-from sb3_ext.common.extras import MissingExtraError
+from sb3_ext.common.extras import MissingExtraError, install_hint
 from sb3_ext.envs.game_env import GameEnv
 from sb3_ext.games import GameError
 from zoo.agents.spaces import adapt
 from zoo.config.env_ids import import_packages, is_atari
 from zoo.config.run_config import RunConfig
-from zoo.errors import InputError, blame_input
+from zoo.errors import CannotRenderError, InputError, blame_input
 
 _EXTRAS = {
     "box2d": "box2d",
@@ -87,6 +87,8 @@ class Episodes(gym.Wrapper):
         observation, reward, terminated, truncated, info = self.env.step(action)
         if (terminated or truncated) and not self.lost_life:
             info["episode"] = self.monitor.episode()
+        if terminated or truncated:  # SB3 keeps it past the reset, which may write to the same arrays
+            observation = deepcopy(observation)
         return observation, reward, terminated, truncated, info
 
 
@@ -111,11 +113,15 @@ def make_env(
             env = gym.make(config.env, **kwargs)
         except (GameError, MissingExtraError) as error:
             raise InputError(str(error)) from error
+        except TypeError as error:
+            if render_mode and "'render_mode'" in str(error):
+                raise CannotRenderError(f"{config.env} cannot render: its constructor takes no render_mode.") from error
+            raise
         except (gym.error.DependencyNotInstalled, ImportError) as error:
             entry_point = str(gym.spec(config.env).entry_point)
             for word, extra in _EXTRAS.items():
                 if word in entry_point:
-                    raise InputError(f'{config.env} needs an extra: pip install ".[{extra}]"') from error
+                    raise InputError(f"{config.env} needs an extra: {install_hint(extra)}") from error
             raise
     if config.spec.self_play and not isinstance(env.unwrapped, GameEnv):
         games = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith(GameEnv.__module__)]
@@ -123,7 +129,7 @@ def make_env(
             f"{config.spec.name} needs a game, and {config.env} is not one. These are: {', '.join(games)}."
         )
     if render_mode and render_mode not in env.metadata.get("render_modes", []):
-        raise InputError(f"{config.env} cannot render in the mode {render_mode}. Pass --no-render.")
+        raise CannotRenderError(f"{config.env} cannot render: {render_mode} is not among its metadata's render_modes.")
     env = monitor = _QuietMonitor(raw_tap(env) if raw_tap else env, **config.monitor_kwargs)
     for wrapper in config.env_wrappers:
         env = wrapper.build(env)

@@ -9,9 +9,12 @@ import numpy as np
 import torch as th
 
 
+def torch_states() -> dict[str, Any]:
+    return {"torch": th.get_rng_state(), "cuda": th.cuda.get_rng_state_all() if th.cuda.is_initialized() else []}
+
+
 def global_states() -> dict[str, Any]:
-    cuda = th.cuda.get_rng_state_all() if th.cuda.is_initialized() else []
-    return {"python": random.getstate(), "numpy": np.random.get_state(), "torch": th.get_rng_state(), "cuda": cuda}
+    return {"python": random.getstate(), "numpy": np.random.get_state()} | torch_states()
 
 
 def set_global_states(states: dict[str, Any]) -> None:

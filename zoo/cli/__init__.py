@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -16,7 +17,7 @@ from zoo.cli import enjoy, evaluate, export, leaderboard, play, record, sweep, t
 from zoo.cli.parsing import Parser
 from zoo.config.bundled_code import guarding_imports
 from zoo.config.trust import trusting
-from zoo.errors import Stopped, ZooError
+from zoo.errors import PlainWarnings, Stopped, ZooError
 
 _COMMANDS = {
     "train": train,
@@ -37,6 +38,7 @@ def launch(*command: str) -> NoReturn:
     gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a sign that the terminal's encoding lacks must not lose the score
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = PlainWarnings()
     status = main([*command, *sys.argv[1:]])
     gc.freeze()  # and once more at the exit
     sys.exit(status)

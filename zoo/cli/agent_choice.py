@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zoo.cli.opponents import match_overrides
-from zoo.cli.parsing import add_task_arguments, task_overrides, user_path, whole
+from zoo.cli.parsing import add_device_arguments, add_task_arguments, task_overrides, user_path, whole
+from zoo.config.options import TRAINING_TABLE
 from zoo.config.sources import parse_pairs
 from zoo.errors import InputError
 from zoo.registry import find_algorithm
@@ -17,17 +18,23 @@ if TYPE_CHECKING:
     from zoo.scoring.episodes import Scorer
 
 
-def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
+def add_choice_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("agent", nargs="?", type=user_path, metavar="RUN_OR_ZIP", help="default: the run that --algo and --env name")
     add_task_arguments(parser)
     add("-f", "--folder", type=user_path, default=Path("logs"), help="where runs are (default: logs)")
     add("--exp-id", type=whole(-1), default=0, metavar="N", help="the run's number; 0, the default, is the latest")
-    add("--max-steps", type=whole(1), metavar="N", help="stop each episode after N steps")
     which = parser.add_mutually_exclusive_group().add_argument
     which("--load-best", action="store_true", help="the best model of the evaluations in training")
     which("--load-checkpoint", type=whole(0), metavar="STEPS", help="the model that --save-freq kept at that step")
     which("--load-last-checkpoint", action="store_true", help="the latest checkpoint or kept model")
+
+
+def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those, and how it acts."""
+    add_choice_arguments(parser)
+    add_device_arguments(parser)
+    parser.add_argument("--max-steps", type=whole(1), metavar="N", help="stop each episode after N steps")
     how = parser.add_mutually_exclusive_group().add_argument
     how(
         "--deterministic", action="store_false", dest="stochastic", default=False, help="take the best action (default)"
@@ -53,7 +60,6 @@ def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = 
     agent, trained_on = load_chosen(args)
 
     from zoo.agents.loading import check_spaces
-    from zoo.config.run_config import TRAINING_TABLE
     from zoo.scoring.matches import make_scorer
 
     try:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from zoo.cli.agent_choice import add_agent_arguments, open_agent
 from zoo.cli.opponents import add_match_arguments, seat_opponent
 from zoo.cli.parsing import user_path, whole
-from zoo.errors import InputError, blame_run
-from zoo.report.memory import MemoryPicture
-from zoo.report.video import Video
+from zoo.errors import CannotRenderError, InputError, blame_run
+from zoo.viewing.memory import MemoryPicture
+from zoo.viewing.video import Video
 
 if TYPE_CHECKING:
     from zoo.agents.agent_file import Agent
@@ -41,7 +41,13 @@ def run(args: argparse.Namespace) -> None:
     video = Video(args.video) if args.video else None
     picture = MemoryPicture(args.memory) if args.memory else None
     on_screen = not (video or picture or args.no_render)
-    agent, scorer = open_agent(args, 1, "rgb_array" if video else "human" if on_screen and _has_screen() else None)
+    try:
+        agent, scorer = open_agent(args, 1, "rgb_array" if video else "human" if on_screen and _has_screen() else None)
+    except CannotRenderError as error:
+        if video:
+            raise
+        print(f"{error} Only the returns are shown.", file=sys.stderr)
+        agent, scorer = open_agent(args, 1)
     from zoo.scoring.matches import MatchScorer
 
     with closing(scorer), blame_run("Playing failed"):
@@ -58,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _show_games(args: argparse.Namespace, agent: "Agent", scorer: "MatchScorer", video: Video | None) -> None:
     from sb3_ext.games.drawing import seat_name, status
-    from zoo.report.table_top import film, replay
+    from zoo.viewing.table_top import film, replay
 
     if args.n_timesteps:
         raise InputError(f"-n does not apply, as {agent.config.env} is a game. Pass --episodes.")

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_agent_arguments(parser)
     add_match_arguments(parser)
     add = parser.add_argument
-    add("--episodes", "--games", type=whole(1, MAX_EPISODES), metavar="N", help="default: 100, or 240 games")
+    add("--episodes", "--games", type=whole(1, MAX_EPISODES), metavar="N", help="default: as in a final score")
     add("--seed", type=whole(0, 2**32 - 1), default=FINAL_SEED, help="of the first episode (default: as a final score)")
     add("--n-eval-envs", type=whole(1), default=EVAL_WIDTH, metavar="N", help="episodes played at once")
     add("--elo", action="store_true", help="rate the models that a run of a game kept, by a round robin")

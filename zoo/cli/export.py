@@ -5,25 +5,23 @@ import sys
 from contextlib import closing, redirect_stdout
 
 from sb3_ext.common.files import atomic_write
-from zoo.cli.agent_choice import add_agent_arguments, open_agent
+from zoo.cli.agent_choice import add_choice_arguments, open_agent
 from zoo.cli.parsing import check_folder, user_path
 from zoo.errors import InputError, blame_run, need
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_agent_arguments(parser)
+    add_choice_arguments(parser)
+    parser.set_defaults(device="cpu", num_threads=None, max_steps=None)
     parser.add_argument("-o", "--output", type=user_path, required=True, metavar="FILE", help="such as policy.onnx")
     parser.add_argument("--force", action="store_true", help="replace the file if it exists")
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.stochastic:
-        raise InputError("An exported policy is deterministic. Drop --stochastic.")
     if args.output.is_dir() or (args.output.exists() and not args.force):
         raise InputError(f"{args.output} exists. Choose another name, or replace a file with --force.")
     check_folder(args.output.parent, "-o")
     need("onnxscript", "onnx", "export")
-    args.device = "cpu"
     with redirect_stdout(sys.stderr):
         from zoo.exporting.graph import to_onnx
 

@@ -83,15 +83,16 @@ def load_player(
 ) -> "tuple[Player, int]":
     """An agent of the scorer's game, and its simulations a move."""
     from sb3_ext.games.identity import fingerprint
+    from zoo.agents.envs import make_env
     from zoo.agents.loading import load_agent
     from zoo.agents.seats import as_player, simulations_of
-    from zoo.scoring.matches import make_scorer
 
     overrides = Located()
     if simulations is not None:
         overrides.put("eval_simulations", simulations, str(path))
     agent, _ = load_agent(path, overrides, args.device or "auto", args.num_threads or -1)
-    game = getattr(make_scorer(agent.config).stage.task.unwrapped, "game", None)
+    with make_env(agent.config) as env:
+        game = getattr(env.unwrapped, "game", None)
     if game is None or fingerprint(game) != fingerprint(scorer.game):
         own = f"{agent.config.env} {agent.config.env_kwargs or ''}".strip()
         raise InputError(f"{path} plays {own}, which is not the game of this {scorer.config.env}.")

@@ -17,6 +17,9 @@ from zoo.registry import algorithm_names, find_algorithm
 class Parser(argparse.ArgumentParser):
     """Its errors are a line or two, not the whole usage."""
 
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(allow_abbrev=False, **kwargs)  # or a sweep would take --seed for --seeds
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message.rstrip('.')}. See `{self.prog} --help`.")
 
@@ -51,6 +54,12 @@ def seconds(text: str) -> float:
     return float(value)
 
 
+def file_name(text: str) -> str:
+    if not text:  # as from a variable that is not set; the default is not meant
+        raise argparse.ArgumentTypeError("it is empty. Name a file, or leave the flag out")
+    return text
+
+
 def user_path(text: str) -> Path:
     return Path(os.path.expanduser(text))
 
@@ -63,12 +72,16 @@ def check_folder(folder: Path, flag: str) -> None:
 
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
-    """The flags that ``task_overrides`` reads, and those that say where to compute."""
+    """The flags that ``task_overrides`` reads."""
     add = parser.add_argument
     add("--algo", help=f"one of: {', '.join(algorithm_names())}")
     add("--env", help="a Gymnasium id, or package:Id-v0")
     add("--gym-packages", nargs="+", action="extend", metavar="PACKAGE", help="modules that register environments")
     add("--env-kwargs", nargs="+", action="extend", metavar="KEY:VALUE", help="arguments of the environment")
+
+
+def add_device_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--device", help="cpu, cuda, ...; auto, the default, takes a GPU for large networks")
     add("--num-threads", type=whole(-1, 1024), metavar="N", help="torch's threads (default: 1, or all for images)")
 

@@ -7,7 +7,7 @@ from zoo.cli.agent_choice import add_agent_arguments, open_agent
 from zoo.cli.opponents import add_search_argument, find_player, need_game
 from zoo.cli.parsing import user_path, whole
 from zoo.errors import InputError, blame_run
-from zoo.report.video import Video
+from zoo.viewing.video import Video
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     video = Video(args.video) if args.video else None
     agent, scorer = open_agent(args, 1)
     from zoo.agents.seats import as_player
-    from zoo.report.table_top import TableTop, film
+    from zoo.viewing.table_top import TableTop, film
 
     with closing(scorer):
         table = need_game(scorer, "play")

@@ -2,10 +2,9 @@
 
 import argparse
 
-from zoo.cli.parsing import add_task_arguments, task_overrides, user_path, whole
+from zoo.cli.parsing import add_device_arguments, add_task_arguments, file_name, task_overrides, user_path, whole
 from zoo.config.sources import parse_pairs
 from zoo.config.yaml_file import Located
-from zoo.errors import InputError
 
 _SETTING_FLAGS = {
     "n_timesteps": "-n",
@@ -19,18 +18,19 @@ _SETTING_FLAGS = {
 def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
     """All that ``setting_overrides`` reads but ``--seed``, and where the runs go."""
     add_task_arguments(parser)
+    add_device_arguments(parser)
     add = parser.add_argument
     add("-n", "--n-timesteps", type=whole(-1), metavar="N", help="the budget (default: the hyperparameter file's)")
     add("-f", "--log-folder", type=user_path, metavar="FOLDER", help="where runs go (default: logs)")
     add("-conf", "--conf-file", type=user_path, metavar="FILE", help="a hyperparameter file, or a run's config.yml")
     add("-params", "--hyperparams", nargs="+", action="extend", metavar="KEY:VALUE", help="override settings")
-    add("--demos", metavar="FILE", help="demonstrations to imitate: a file, a folder, or a Minari id")
-    add("--expert", metavar="RUN_OR_ZIP", help="an agent to imitate, an algorithm that trains one, or `scripted`")
+    add("--demos", type=file_name, metavar="FILE", help="demonstrations to imitate: a file, a folder, or a Minari id")
+    add("--expert", type=file_name, metavar="RUN_OR_ZIP", help="an agent to imitate, an algorithm, or `scripted`")
     add("--n-demos", type=whole(1), metavar="K", help="episodes to take of --demos, or to record of the expert")
 
 
 def setting_overrides(args: argparse.Namespace) -> Located:
-    """Flags win over ``-params``. As in RL Zoo, -1 and an empty text mean that a flag was not given."""
+    """Flags win over ``-params``. As in RL Zoo, -1 means that a flag was not given."""
     overrides = parse_pairs(args.hyperparams or [], "-params")
     env_kwargs = overrides.get("env_kwargs")
     overrides.absorb(task_overrides(args))
@@ -39,8 +39,4 @@ def setting_overrides(args: argparse.Namespace) -> Located:
     for key, flag in _SETTING_FLAGS.items():
         if getattr(args, key) not in (None, -1):
             overrides.put(key, getattr(args, key), flag)
-    if "" in (args.demos, args.expert):  # as from a variable that is not set; the default expert is not meant
-        raise InputError(
-            f"{'--demos' if args.demos == '' else '--expert'} is empty. Name a file, or leave the flag out."
-        )
     return overrides

@@ -6,7 +6,7 @@ from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
 from zoo.cli.leaderboard import add_output_arguments, check_output, present
-from zoo.cli.parsing import check_folder, user_path, whole
+from zoo.cli.parsing import check_folder, file_name, user_path, whole
 from zoo.config.options import MAX_EPISODES
 from zoo.config.sources import parse_pairs
 from zoo.config.yaml_file import Located
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("suite", nargs="?", type=user_path, metavar="SUITE.yml", help="what to run, in place of flags")
     add("-f", "--log-folder", type=user_path, default=Path("logs"), metavar="FOLDER", help="default: logs")
-    add("-j", "--jobs", type=whole(1), metavar="N", help="runs at a time (default: one for each core)")
+    add("-j", "--n-jobs", type=whole(1), metavar="N", help="runs at a time (default: one for each core)")
     add("--ray", nargs="?", const="local", metavar="ADDRESS", help="run on a Ray cluster; by default a new, local one")
     add("--device", default="auto", help="cpu, cuda, ...; auto, the default, takes a GPU for large networks")
     add("--dry-run", action="store_true", help="check and list the runs, and start none")
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         (["--seeds"], {"type": whole(1), "metavar": "K", "help": "how many (default: 3)"}),
         (["--first-seed"], {"type": whole(0), "metavar": "S", "help": "default: 0"}),
         (["-n", "--n-timesteps"], {"type": whole(1), "metavar": "N", "help": "default: each hyperparameter file's"}),
-        (["-conf", "--conf-file"], {"dest": "conf", "metavar": "FILE"}),
+        (["-conf", "--conf-file"], {"dest": "conf", "type": file_name, "metavar": "FILE"}),
         (["-params", "--hyperparams"], many | {"dest": "params", "metavar": "KEY:VALUE", "help": "for all runs"}),
         (
             ["--variant"],
@@ -39,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ),
         (["--env-kwargs"], many | {"metavar": "KEY:VALUE"}),
         (["--gym-packages"], many | {"metavar": "PACKAGE"}),
-        (["--demos"], {"metavar": "FILE"}),
-        (["--expert"], {"metavar": "RUN_OR_ZIP"}),
+        (["--demos"], {"type": file_name, "metavar": "FILE"}),
+        (["--expert"], {"type": file_name, "metavar": "RUN_OR_ZIP"}),
         (["--n-demos"], many | {"type": whole(1), "metavar": "K", "help": "an imitator is run with each"}),
         (["--eval-freq"], {"type": whole(-1), "metavar": "N"}),
         (["--eval-episodes"], episodes),
@@ -65,11 +65,11 @@ def run(args: argparse.Namespace) -> None:
         entries = read_suite(args.suite) if args.suite else expand(group, "sweep")
         jobs = make_jobs(entries, args.log_folder, args.device, remote=args.ray not in (None, "local"))
         if not args.dry_run:
-            pool: Pool = LocalPool(args.jobs or count_cores())
+            pool: Pool = LocalPool(args.n_jobs or count_cores())
             if args.ray and len(finished_runs(jobs)) < len(jobs):
                 from zoo.sweeps.cluster import ray_pool
 
-                pool = stack.enter_context(ray_pool(args.ray, args.jobs))
+                pool = stack.enter_context(ray_pool(args.ray, args.n_jobs))
             endings = run_jobs(jobs, pool)
     runs = find_runs(jobs)
     if args.dry_run:
@@ -90,8 +90,6 @@ def _group(args: argparse.Namespace) -> Located:
     for key, flag in args.suite_flags.items():
         if (value := getattr(args, key)) is None:
             continue
-        if value == "":  # as from a variable that is not set
-            raise InputError(f"{flag} is empty. Name a file, or leave the flag out.")
         if args.suite:
             raise InputError(f"{args.suite} says what to run, so sweep does not take {flag}. Put {key} in the file.")
         if key == "variants":

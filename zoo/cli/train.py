@@ -34,13 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--eval-episodes",
         type=whole(1, MAX_EPISODES),
         metavar="N",
-        help="episodes in each of those (default: 5, or 24 games)",
+        help="episodes in each of those (default: 5; 100 if scored by success; 24 games)",
     )
     add(
         "--final-episodes",
         type=whole(1, MAX_EPISODES),
         metavar="N",
-        help="episodes in the final score (default: 100, or 240 games)",
+        help="episodes in the final score (default: 100; 500 if scored by success; 240 games)",
     )
     add("--n-eval-envs", type=whole(1), metavar="N", help=f"episodes played at once (default and most: {EVAL_WIDTH})")
     add(

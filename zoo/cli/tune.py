@@ -50,6 +50,8 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     overrides, logs = setting_overrides(args), args.log_folder or Path("logs")
+    if (args.num_threads or 1) > 1:
+        print("A search gives each run one thread. --n-jobs says how many run at a time.", file=sys.stderr)
     with redirect_stdout(sys.stderr):
         from zoo.config.request import Request
         from zoo.config.run_config import check

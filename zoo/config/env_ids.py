@@ -8,17 +8,18 @@ from importlib.util import find_spec
 
 import gymnasium as gym
 
+from sb3_ext.common.extras import install_hint
 from zoo.errors import InputError, blame_input, suggest
 
 # What the ids of a suite look like, the module that registers them, its name, and what installs it.
 _SUITES = (
-    ("^ALE/|NoFrameskip", "ale_py", "the Atari emulator", '".[atari]"'),
-    ("^popgym-", "popgym", "POPGym", '".[popgym]"'),
+    ("^ALE/|NoFrameskip", "ale_py", "the Atari emulator", install_hint("atari")),
+    ("^popgym-", "popgym", "POPGym", install_hint("popgym")),
     # RL Zoo imports these unasked.
-    ("BulletEnv-v", "pybullet_envs_gymnasium", "PyBullet", "pybullet-envs-gymnasium"),
-    ("^MiniGrid-", "minigrid", "MiniGrid", "minigrid"),
-    ("^Panda(Reach|Push|Slide|PickAndPlace|Stack|Flip)", "panda_gym", "panda-gym", "panda-gym"),
-    ("^(highway|parking)-v", "highway_env", "HighwayEnv", "highway-env"),
+    ("BulletEnv-v", "pybullet_envs_gymnasium", "PyBullet", "pip install pybullet-envs-gymnasium"),
+    ("^MiniGrid-", "minigrid", "MiniGrid", "pip install minigrid"),
+    ("^Panda(Reach|Push|Slide|PickAndPlace|Stack|Flip)", "panda_gym", "panda-gym", "pip install panda-gym"),
+    ("^(highway|parking)-v", "highway_env", "HighwayEnv", "pip install highway-env"),
 )
 
 
@@ -28,9 +29,8 @@ def import_packages(packages: Sequence[str]) -> None:
         parts = package.split(".")
         if parts[0] in sys.stdlib_module_names or "__main__" in parts:
             raise InputError(f"{package} is not a package of environments.")
-        with blame_input(
-            f"The package {package} cannot be imported", "Install it, or run from the folder that has it."
-        ):
+        remedy = "Leave out the .py." if parts[-1] == "py" else "Install it, or run from the folder that has it."
+        with blame_input(f"The package {package} cannot be imported", remedy):
             import_module(package)
 
 
@@ -39,20 +39,20 @@ def find_env(name: str, packages: Sequence[str]) -> tuple[str, list[str]]:
     package, _, env_id = name.strip().rpartition(":")
     needed = list(dict.fromkeys([*packages, *([package] if package else [])]))
     import_packages(needed)
-    for pattern, module, title, requirement in _SUITES:
+    for pattern, module, title, remedy in _SUITES:
         # Named even if it is imported already, as workers and later commands must import it too.
         if re.search(pattern, env_id) and module not in needed:
             if find_spec(module) is not None:
                 return find_env(env_id, [*needed, module])
             if env_id not in gym.registry:
-                raise InputError(f"{env_id} needs {title}: pip install {requirement}")
+                raise InputError(f"{env_id} needs {title}: {remedy}")
     if env_id in gym.registry:
         return env_id, needed
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == env_id]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0).id, needed
-    hint = suggest(env_id, gym.registry) or " If a package registers it, name that with --gym-packages."
-    raise InputError(f"There is no environment {env_id!r}.{hint}")
+    own = "" if needed else f" If a module of yours registers it, write MODULE:{env_id}, or pass --gym-packages."
+    raise InputError(f"There is no environment {env_id!r}.{suggest(env_id, gym.registry)}{own}")
 
 
 def is_atari(env_id: str) -> bool:

@@ -20,6 +20,9 @@ SIMULATIONS = 200
 
 MAX_SIMULATIONS = 1_000_000
 
+TRAINING_TABLE = ("opponent", "seat")
+"""Arguments of a game's environment that matter only to an agent that steps it."""
+
 SELECTION_SEED = FINAL_SEED + MAX_EPISODES
 """The same for the evaluations in mid-training, which choose the best model."""
 

@@ -9,8 +9,8 @@ import gymnasium as gym
 
 from zoo.config.arguments import as_mapping, convert
 from zoo.config.env_ids import find_env, is_atari
-from zoo.config.options import RESERVED_SEEDS
-from zoo.config.run_config import TEACHING, TRAINING_TABLE, RunConfig, check, default_arguments
+from zoo.config.options import RESERVED_SEEDS, TRAINING_TABLE
+from zoo.config.run_config import TEACHING, RunConfig, check, default_arguments
 from zoo.config.sources import choose_entry, is_one_run, read_conf
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError
@@ -67,9 +67,12 @@ class Request:
         spec = find_algorithm(str(known["algo"]))
         if "algo" in repeated and find_algorithm(str(repeated["algo"])) != spec:
             raise InputError(f"{self.conf} configures {repeated['algo']}, but --algo is {spec.name}. Drop --algo.")
-        env, packages = find_env(str(known["env"]), _as_list(known.get("gym_packages")))
         path = self.conf or spec.hyperparams_file
-        settings = choose_entry(content or read_conf(path), path, [env, str(known["env"])], is_atari(env), gym.registry)
+        content = content or read_conf(path)
+        entry = content.get(known["env"]) or content.get("default")  # its packages may be what registers the id
+        listed = _as_list(entry.get("gym_packages")) if isinstance(entry, dict) else []
+        env, packages = find_env(str(known["env"]), [*_as_list(known.get("gym_packages")), *listed])
+        settings = choose_entry(content, path, [env, str(known["env"])], is_atari(env), gym.registry)
         settings.put("algo", spec.name, "--algo")
         packages = list(dict.fromkeys([*_as_list(settings.get("gym_packages")), *packages]))
         settings.put("env", env, "--env")

@@ -56,8 +56,6 @@ TEACHING = ("demos", "expert", "n_demos")
 SCRIPTED = "scripted"
 """As ``expert``, the one that comes with a task's subgoals."""
 MATCH_SETTINGS = ("eval_opponent", "eval_simulations", "eval_opening_moves")
-TRAINING_TABLE = ("opponent", "seat")
-"""Arguments of a game's environment that matter only to an agent that steps it."""
 SUPPLIED = ("demonstrations", "expert", "controllers", "observation_space", "action_space")
 """Arguments of an algorithm that the zoo gives it, and no configuration does."""
 _FLAGS = {"verbose": "--verbose", "device": "--device", "tensorboard_log": "--tensorboard-log"}

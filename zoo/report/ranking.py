@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.config.options import TRAINING_TABLE
 from zoo.config.values import parse_scalar
 from zoo.registry import BUILT_IN
 from zoo.report.board import Band, Leaderboard, Problem, Row, Table
@@ -21,7 +22,7 @@ from zoo.scoring.result import RESULT_FILE, Result
 _Runs = dict[Path, Result]
 _NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages", "eval_opponent", "eval_opening_moves")
 # Arguments of a game's environment that only training meets. They belong to a row, and not to its table.
-_OF_TRAINING = ("opponent", "seat", "reference")
+_OF_TRAINING = (*TRAINING_TABLE, "reference")
 # These may change the task or give a head start, so a row never hides them.
 _ALWAYS_SHOWN = (
     "env_wrapper",

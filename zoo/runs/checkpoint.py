@@ -15,9 +15,10 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.common.buffers import cut_open_episodes
+from sb3_ext.common.compat import tensors_only
 from sb3_ext.common.serialization import decode, encode
 from sb3_ext.demos import Demonstrations
-from sb3_ext.envs.subgoals import ScriptedExpert
+from sb3_ext.envs.scripted_expert import ScriptedExpert
 from zoo.agents.agent_file import Agent, open_zip, read_record
 from zoo.agents.envs import vec_wrappers
 from zoo.agents.views import Teacher
@@ -94,7 +95,8 @@ class Checkpoint:
                 f"{self.path} does not fit the code that is installed now ({error}). "
                 "Go back to the versions that wrote it, or start a new run from it with -i."
             ) from error
-        parameters: Any = load_from_zip_file(self.path, load_data=False, device=model.device)[1]
+        with tensors_only():
+            parameters: Any = load_from_zip_file(self.path, load_data=False, device=model.device)[1]
         model.set_parameters(parameters, device=model.device)
 
     def restore_envs(self, model: BaseAlgorithm) -> str | None:

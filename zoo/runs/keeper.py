@@ -5,10 +5,9 @@ import time
 from typing import Any
 
 import numpy as np
-import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 
-from zoo.agents.randomness import global_states, set_global_states
+from zoo.agents.randomness import global_states, set_global_states, torch_states
 from zoo.errors import Stopped
 from zoo.runs.checkpoint import Checkpoint, restart_episodes, write_checkpoint
 from zoo.runs.run import Run
@@ -32,7 +31,7 @@ class Keeper(BaseCallback):
         self.has_begun = False
         self._checkpoint = checkpoint
         self._generators_to_set: dict[str, Any] | None = None
-        self._torch_state_between_rollouts = th.get_rng_state()
+        self._torch_between_rollouts = torch_states()
         self._saved_at = -math.inf
         self._save_seconds = 0.0
         self._iteration_began = time.monotonic()
@@ -84,7 +83,7 @@ class Keeper(BaseCallback):
 
     def _on_rollout_end(self) -> None:
         if self.run.config.spec.draws_before_rollout:
-            self._torch_state_between_rollouts = th.get_rng_state()
+            self._torch_between_rollouts = torch_states()
 
     def _on_training_end(self) -> None:
         self.run.set_clock(running=False)
@@ -100,7 +99,7 @@ class Keeper(BaseCallback):
         run, began = self.run, time.monotonic()
         generators = global_states()
         if run.config.spec.draws_before_rollout:
-            generators["torch"] = self._torch_state_between_rollouts
+            generators |= self._torch_between_rollouts
         with run.stop.shield(), run.off_the_clock():
             run.watch.flush()
             write_checkpoint(run.folder.checkpoint, run.agent(), self.extras, generators)

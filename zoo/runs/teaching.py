@@ -11,7 +11,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.common.extras import MissingExtraError
 from sb3_ext.demos import DemonstrationError, Demonstrations, fit_demonstrations, load_demonstrations
-from sb3_ext.envs.subgoals import ScriptedExpert, find_subgoals, has_subgoals, record_expert
+from sb3_ext.envs.scripted_expert import ScriptedExpert, record_expert
+from sb3_ext.envs.subgoals import find_subgoals, has_subgoals
 from zoo.agents.agent_file import Agent
 from zoo.agents.views import Teacher, as_seen
 from zoo.config.options import DEMO_SEED

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_ext.common.files import atomic_write, remove_partial_files, write_text
 from zoo.agents.agent_file import Agent, History
@@ -27,7 +28,7 @@ from zoo.config.options import Options, read_options
 from zoo.config.run_config import RunConfig, check
 from zoo.config.trust import trusting
 from zoo.config.yaml_file import Located, dump_yaml, read_yaml
-from zoo.errors import InputError, RunError, Stopped, ZooError, blame_input, describe
+from zoo.errors import InputError, PlainWarnings, RunError, Stopped, ZooError, blame_input, describe
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.display import Observation, Observer, ProgressBar, make_logger
 from zoo.runs.distillation import HoldActor
@@ -107,7 +108,17 @@ def _begin(
     run.say(f"Training {config.spec.name} on {config.env} with seed {config.seed} in {folder.path}")
     if teaching.demos is not None:
         run.say(f"Demonstrations: {teaching.demos.summary()}")
+    _warn_of_no_learning(run)
     return run, callbacks
+
+
+def _warn_of_no_learning(run: Run) -> None:
+    """SB3 reads a schedule after the rollout, and so at its end if one rollout spends the budget."""
+    model = run.model
+    if isinstance(model, OnPolicyAlgorithm) and not model.lr_schedule(0):
+        rollout = model.n_steps * model.n_envs
+        if rollout >= run.config.budget:
+            run.warn(f"Warning: nothing will be learned, as the learning rate is 0 after a rollout of {rollout:,}.")
 
 
 def resume(
@@ -176,7 +187,8 @@ def _build(
     rehearsal = scorer.play(
         Agent(model, config, read_statistics(normalizers(env)), History()), Scores(0, True, None), 1
     )
-    with blame_input(f"{config.spec.name} cannot take a step in {config.env} with these settings"), closing(rehearsal):
+    remedy = "Check the settings, and that its observations fit its observation_space."
+    with blame_input(f"{config.spec.name} cannot take a step in {config.env}", remedy), closing(rehearsal):
         list(islice(rehearsal, 2))
     run = Run(config, options, model, watch, scorer, History(train_seconds=0.0, given=teaching.given()))
     return run, teaching, [callback.build() for callback in config.callbacks]
@@ -194,7 +206,8 @@ def _train(
     )
     log_interval: dict[str, Any] = {"log_interval": options.log_interval} if options.log_interval > 0 else {}
     with _explaining_the_end(run, keeper, command), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.showwarning = lambda message, *_, **__: run.warn(f"Warning: {message}")
+        if not isinstance(warnings.showwarning, PlainWarnings):  # as on a cluster's worker
+            warnings.showwarning = PlainWarnings()
         run.model.set_logger(make_logger(run, checkpoint.steps if checkpoint else None))
         for close in (run.model.logger.close, *(bar.close for bar in bars)):
             stack.callback(_quietly, close)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from sb3_ext.games import Game, Player, Position, drawing
-from zoo.report.video import Video
+from zoo.viewing.video import Video
 
 _FPS, _END_FRAMES = 2, 4
 _HINTED_MOVES = 10
@@ -51,14 +51,10 @@ class TableTop:
     def _let_move(self, player: Player) -> None:
         position = self.position
         action = player.act([position], self.rng)[0]
-        is_legal = action in position.legal
-        deed = (
-            f"plays {self.position.action_names()[action]}"
-            if is_legal
-            else f"tries the illegal action {action}, and so loses"
-        )
+        self.position = position.attempt(action)
+        name = position.action_names().get(action)
+        deed = f"tries the illegal action {action}, and so loses" if name is None else f"plays {name}"
         self.console.print(self._seat(position.player) + Text(f" {deed}."))
-        self.position = position.play(action) if is_legal else position.forfeited()
 
     def _ask(self) -> bool:
         """Until the position changes. Returns whether the person stays."""

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from sb3_ext.common.extras import install_hint
 from sb3_ext.common.files import atomic_write
 from zoo.errors import InputError
 
@@ -24,7 +25,7 @@ class Video:
         if not self._is_gif and path.suffix.lower() != ".mp4":
             raise InputError(f"--video {path}: the name must end in .gif or .mp4.")
         if not self._is_gif and find_spec("imageio_ffmpeg") is None:
-            raise InputError('An MP4 needs an extra: pip install ".[video]". A GIF does not.')
+            raise InputError(f"An MP4 needs an extra: {install_hint('video')}. A GIF does not.")
         if not path.parent.is_dir() or path.is_dir():
             raise InputError(f"--video {path}: name a file in a folder that exists.")
         self._images: list[Any] = []

@@ -1,0 +1,1 @@
+"""Showing an agent at work: videos, a DNC's memory, and a game in the terminal."""
