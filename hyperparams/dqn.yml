@@ -30,9 +30,11 @@ Acrobot-v1:
   gradient_steps: 8
 
 # The values that RL Zoo publishes, on four environments. Smaller networks rarely found the goal.
-MountainCar-v0:
+MountainCar-v0:  # RL Zoo's values; on four environments they never reach the goal
   <<: *default
   n_timesteps: 120_000
+  n_envs: 1
+  train_freq: 16
   gradient_steps: 8
   buffer_size: 10_000
   learning_rate: 4e-3

@@ -42,6 +42,6 @@ def plot() -> Figure:
         curves.set(title=env, xlabel="thousands of steps")
         finals.set(ylim=(len(ALGOS) - 0.4, -0.6), yticks=[], xlabel="final return")
     panels[0, 0].set_ylabel("mean return in training")
-    panels[0, 0].legend(loc="lower right")
+    panels[0, -1].legend(loc="lower right")
     panels[1, 0].set_yticks(range(len(ALGOS)), ALGOS.values())
     return figure
