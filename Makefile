@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-long test-oldest test-wheel test-installs lint benchmark studies imitation
+.PHONY: demo test test-page test-long test-oldest test-wheel test-installs lint benchmark studies imitation
 
 demo: $(VENV)/.core
 	$(BIN)/python zoo/train.py --algo qep --env CartPole-v1 --seed 0 -f logs/demo
@@ -13,7 +13,10 @@ demo: $(VENV)/.core
 	$(BIN)/python zoo/leaderboard.py logs/demo
 
 test: $(VENV)/.test $(VENV)/.imitation $(VENV)/.peer
-	$(BIN)/python $(PYTEST) -m "not long"
+	$(BIN)/python $(PYTEST) -m "not (long or browser)"
+
+test-page: $(VENV)/.test
+	$(BIN)/python -m pytest tests/application/test_page.py
 
 test-long: $(VENV)/.test $(VENV)/.imitation $(VENV)/.peer
 	FUZZ_ROUNDS=2000 $(BIN)/python $(PYTEST) -m "long or fuzz"

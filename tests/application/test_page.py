@@ -9,11 +9,12 @@ from playwright.sync_api import sync_playwright
 from tests.results import AWKWARD, write
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not BROWSER, reason="Chromium is not on the PATH")]
+pytestmark = [pytest.mark.slow, pytest.mark.browser]
 
 
 @pytest.fixture
 def page(zoo):
+    assert BROWSER, "Chromium is not on the PATH."
     curve = [{"steps": 50, "seconds": 1, "mean": 0}, {"steps": 100, "seconds": 2, "mean": 5}]
     for env in ("Toy-v0", AWKWARD):
         for algo, score, seeds in [("ppo", 100, 3), ("a2c", 9, 1), ("dqn", -20, 3)]:
