@@ -9,6 +9,7 @@ import pytest
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
+from leaderboard.publish import SUITES, compare
 from leaderboard.tables.__main__ import all_tables
 from leaderboard.tables.common import published
 from sb3_ext import QEP, AlphaZero
@@ -150,6 +151,12 @@ def test_the_tables_are_those_of_the_result_files():
     for table in all_tables():
         text = (ROOT / table.page).read_text(encoding="utf-8")
         assert table.put_in(text) == text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suite", SUITES)
+def test_the_result_files_are_those_of_the_suites(suite):
+    assert compare(suite) == ([], [])
 
 
 @pytest.mark.parametrize("n_simulations", [0, 200])
