@@ -135,6 +135,7 @@ def test_the_seed_decides_the_weights(spec, trained):
     assert not same(state(make_model(spec, seed=1).learn(96)), state(trained))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("actions", ["Box", "Discrete", "MultiDiscrete", "MultiBinary"])
 def test_it_takes_the_actions_that_it_declares(spec, actions, zoo):
     outcome = zoo.train(spec.name, "Shapes-v0", f"-n 64 --env-kwargs actions:{actions}")
@@ -147,6 +148,7 @@ def test_it_takes_the_actions_that_it_declares(spec, actions, zoo):
         assert not Path("logs").exists()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("observations", ["offset", "grid", "nested", "image"])
 def test_it_takes_each_kind_of_observation(spec, observations, zoo):
     kwargs = {"observations": observations, "actions": spec.action_spaces[0]}

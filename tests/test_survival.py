@@ -100,7 +100,7 @@ def _until_killed(line, step, delay):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_killed_at_random_moments_it_ends_as_an_unbroken_run(run, zoo):
     rng, line, unfinished = random.Random(run.spec.name), f"{run.command} --checkpoint-seconds 0", 0
     for step in sorted(rng.sample(range(BUDGET * 3 // 4), KILLS)):

@@ -163,7 +163,7 @@ def test_a_missing_extra_is_one_line(zoo, monkeypatch):
     assert zoo("train --algo gail").is_refusal('pip install ".[imitation]"')
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("algo", "env", "least"), [("ppo", "CartPole-v1", 400), ("ppo", "Pendulum-v1", -400), ("sac", "Pendulum-v1", -400)]
 )

@@ -44,6 +44,7 @@ def test_cartpole_without_velocities_is_cartpole_otherwise():
         np.testing.assert_equal(ours, (theirs[0] * [1, 0, 1, 0], *theirs[1:]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("task", POPGYM)
 def test_each_easy_task_of_popgym_trains_saves_and_loads(zoo, task):
     run = zoo.train("dnc_ppo", f"popgym-{task}Easy-v0", "-n 64 --eval-freq -1")

@@ -193,7 +193,7 @@ def test_the_vector_exp_and_log_are_accurate():
     np.testing.assert_allclose(out[1], np.log(out[0].astype(float)), rtol=3e-7, atol=2e-7)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_learns_to_copy_more_than_its_memory_held_in_training():
     make, rate, updates = copy_task.NETS["DNC"]
     copy_task.train(net := make(), rate, updates)

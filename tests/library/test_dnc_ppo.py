@@ -197,7 +197,7 @@ def test_it_learns_on_after_its_memory_is_enlarged():
     assert model.learn(60, reset_num_timesteps=False).predict(np.ones(3))[1].usage.shape == (1, 1, 11)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_defaults_learn_with_one_environment():
     model = DncPPO("MlpPolicy", "CartPoleNoVel-v1", seed=0).learn(25_000)
     assert evaluate_policy(model, make_vec_env("CartPoleNoVel-v1", 10, seed=1))[0] > 100  # without memory, about 45

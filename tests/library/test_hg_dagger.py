@@ -191,7 +191,7 @@ class Blind(gym.Wrapper):
     subgoals = situation = None
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("steps", "kwargs"),
     [

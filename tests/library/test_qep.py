@@ -72,7 +72,7 @@ def test_it_learns_from_each_kind_of_observation(policy, kind):
     assert score(model, Match(kind, start=-1)) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_defaults_learn_cartpole():
     # At this budget the defaults solve it on about six seeds in ten, and which ones depends on the processor.
     models = (QEP("MlpPolicy", "CartPole-v1", seed=seed).learn(30_000) for seed in range(1000, 1600, 100))
