@@ -1,17 +1,18 @@
-# Tuned on LunarLander.
+# A compromise between CartPole, Acrobot, FrozenLake and a small grid.
 default:
   n_timesteps: 300_000
   n_envs: 16
   train_freq: 2
   gradient_steps: 8
-  n_steps: 3
+  n_steps: 2
   buffer_size: 50_000
-  learning_rate: lin_1e-3
-  exploration_fraction: 0.1
+  tau: 0.1
+  es_interval: 2
   normalize_advantage: false
   policy_kwargs:
+    net_arch: {pi: [64]}
     # Without decay the logits grow until no perturbation changes an action.
-    actor_optimizer_kwargs: {weight_decay: 0.03}
+    actor_optimizer_kwargs: {weight_decay: 0.1}
 
 CartPole-v1:
   n_timesteps: 28_800
@@ -55,6 +56,19 @@ MountainCar-v0:
   exploration_final_eps: 0.02
   policy_kwargs:
     net_arch: {pi: [64, 64]}
+    actor_optimizer_kwargs: {weight_decay: 0.03}
+
+LunarLander-v3:
+  n_timesteps: 300_000
+  n_envs: 16
+  train_freq: 2
+  gradient_steps: 8
+  n_steps: 3
+  buffer_size: 50_000
+  learning_rate: lin_1e-3
+  exploration_fraction: 0.1
+  normalize_advantage: false
+  policy_kwargs:
     actor_optimizer_kwargs: {weight_decay: 0.03}
 
 atari:
