@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sb3_ext.common.simd import fingerprint
-from sb3_ext.common.simd.lanes import WIDTH, full_like, kernel, sqrt, where
+from sb3_ext.common.simd.lanes import WIDTH, full_like, kernel, magnitude, sqrt
 from sb3_ext.common.simd.matrices import add_product, assign, scatter
 from sb3_ext.common.simd.views import Matrix, lanes_of
 
@@ -29,11 +29,11 @@ def run_population(net: nn.Sequential, inputs: Tensor, noise: Sequence[Tensor], 
     for layer in net:
         if isinstance(layer, nn.Linear):
             width = layer.out_features
-            parameters += [_padded(layer.weight.t()).flatten(), layer.bias]
+            parameters += [_in_blocks(layer.weight).flatten(), layer.bias]
         elif isinstance(layer, nn.LayerNorm):
             parameters += [layer.weight, layer.bias, inputs.new_tensor([layer.eps])]
         layers.append((_KINDS[type(layer)], width))
-    blocks = _padded(inputs.t()).unflatten(1, (-1, WIDTH)).transpose(0, 1).contiguous()
+    blocks = _in_blocks(inputs)
     widest = max(inputs.shape[1], *(width for _, width in layers)) + WIDTH
     scratch = inputs.new_zeros(2, len(blocks), widest, WIDTH)
     outputs = inputs.new_empty(len(noise[0]), len(inputs), width)
@@ -42,14 +42,14 @@ def run_population(net: nn.Sequential, inputs: Tensor, noise: Sequence[Tensor], 
     return outputs
 
 
-def _padded(matrix: Tensor) -> Tensor:
-    """With columns of zeros up to a multiple of eight."""
-    return F.pad(matrix, (0, -matrix.shape[1] % WIDTH))
+def _in_blocks(matrix: Tensor) -> Tensor:
+    """[rows, columns] to [rows / 8, columns, 8], filled up with zeros. A block is read in one sweep of the memory."""
+    return F.pad(matrix, (0, 0, 0, -len(matrix) % WIDTH)).unflatten(0, (-1, WIDTH)).transpose(1, 2).contiguous()
 
 
 @kernel
 def _linear(out: Matrix, x: Matrix, n_out: int, weight: Array, bias: Array, noise: Array, sigma: float) -> None:
-    """x·(W + σ·u·vᵀ)ᵀ = x·Wᵀ + σ·(x·v)·uᵀ. ``weight`` is Wᵀ, padded as ``out`` is."""
+    """x·(W + σ·u·vᵀ)ᵀ = x·Wᵀ + σ·(x·v)·uᵀ. ``weight`` is W in blocks, and ``out`` is padded to match."""
     u, v, shift = noise, noise[n_out:], noise[n_out + x.shape[1] :]
     for i in range(len(x)):
         along = full_like(x[i, 0], 0)
@@ -58,7 +58,8 @@ def _linear(out: Matrix, x: Matrix, n_out: int, weight: Array, bias: Array, nois
         along *= sigma
         for j in range(n_out):
             out[i, j] = along * u[j] + (bias[j] + sigma * shift[j])
-    add_product(out, x, weight)
+    for block in range(len(weight)):
+        add_product(out[:, WIDTH * block : WIDTH * (block + 1)], x, weight[block])
 
 
 @kernel
@@ -81,7 +82,7 @@ def _normalize(x: Matrix, parameters: Array, noise: Array, sigma: float) -> None
 def _rectify(x: Matrix) -> None:
     for i in range(len(x)):
         for j in range(x.shape[1]):
-            x[i, j] = where(x[i, j] < 0, 0, x[i, j])
+            x[i, j] = 0.5 * (x[i, j] + magnitude(x[i, j]))  # ``where`` would become a masked store, which is slow
 
 
 def _define(sources: str) -> Any:
@@ -98,7 +99,7 @@ def _define(sources: str) -> Any:
             for kind, width in layers:
                 if kind == _LINEAR:
                     padded = width + -width % WIDTH
-                    weight, own = own[: n * padded].reshape(n, padded), own[n * padded :]
+                    weight, own = own[: n * padded].reshape(-1, n, WIDTH), own[n * padded :]
                     _linear(spare[:, :padded], now[:, :n], width, weight, own, noise, sigma[0])
                     now, spare, own, noise, n = spare, now, own[width:], noise[2 * width + n :], width
                 elif kind == _NORM:
