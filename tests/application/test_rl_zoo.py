@@ -91,5 +91,6 @@ def test_a_run_that_it_trained_is_at_home_here(zoo, algo, env, params):
     assert zoo(f"record {run} --episodes 1 -o demos.npz").status == 0
     line = f"train -i {run} -conf {run}/{env}/config.yml -n 300 --final-episodes 1 --seed 0"
     before, kept, moved = map(weights, (run, *(zoo(f"{line} -params learning_rate:{r}").folder for r in (1e-9, 0.01))))
-    assert all(th.allclose(kept[name], before[name], atol=1e-6) for name in before)
-    assert not all(th.allclose(moved[name], before[name], atol=1e-6) for name in before)
+    learned = [name for name in before if "target" not in name]  # a target network catches up at any learning rate
+    assert all(th.allclose(kept[name], before[name], atol=1e-6) for name in learned)
+    assert not all(th.allclose(moved[name], before[name], atol=1e-6) for name in learned)
