@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sb3_ext.common.simd import fingerprint
-from sb3_ext.common.simd.lanes import WIDTH, full_like, kernel, magnitude, sqrt
+from sb3_ext.common.simd.lanes import WIDTH, Lanes, full_like, kernel, magnitude, sqrt
 from sb3_ext.common.simd.matrices import add_product, assign, scatter
 from sb3_ext.common.simd.views import Matrix, lanes_of
 
@@ -48,14 +48,24 @@ def _in_blocks(matrix: Tensor) -> Tensor:
 
 
 @kernel
+def _weighted_sum(row: Matrix, weights: Array) -> Lanes:
+    """Four sums at a time, as an addition has to wait for the one before it."""
+    s0 = s1 = s2 = s3 = full_like(row[0], 0)
+    for block in range(len(row) // 4):
+        k = 4 * block
+        s0, s1 = s0 + row[k] * weights[k], s1 + row[k + 1] * weights[k + 1]
+        s2, s3 = s2 + row[k + 2] * weights[k + 2], s3 + row[k + 3] * weights[k + 3]
+    for k in range(len(row) - len(row) % 4, len(row)):
+        s0 += row[k] * weights[k]
+    return s0 + s1 + s2 + s3
+
+
+@kernel
 def _linear(out: Matrix, x: Matrix, n_out: int, weight: Array, bias: Array, noise: Array, sigma: float) -> None:
     """x·(W + σ·u·vᵀ)ᵀ = x·Wᵀ + σ·(x·v)·uᵀ. ``weight`` is W in blocks, and ``out`` is padded to match."""
     u, v, shift = noise, noise[n_out:], noise[n_out + x.shape[1] :]
     for i in range(len(x)):
-        along = full_like(x[i, 0], 0)
-        for k in range(x.shape[1]):
-            along += x[i, k] * v[k]
-        along *= sigma
+        along = sigma * _weighted_sum(x[i], v)
         for j in range(n_out):
             out[i, j] = along * u[j] + (bias[j] + sigma * shift[j])
     for block in range(len(weight)):
@@ -66,13 +76,14 @@ def _linear(out: Matrix, x: Matrix, n_out: int, weight: Array, bias: Array, nois
 def _normalize(x: Matrix, parameters: Array, noise: Array, sigma: float) -> None:
     n = x.shape[1]
     for i in range(len(x)):
-        total = squares = full_like(x[i, 0], 0)
+        # One pass. Measuring from the first value keeps the two moments from cancelling when the mean is large.
+        first = x[i, 0]
+        total = squares = full_like(first, 0)
         for j in range(n):
-            total += x[i, j]
-        mean = total / n
-        for j in range(n):
-            squares += (x[i, j] - mean) * (x[i, j] - mean)
-        scale = 1 / sqrt(squares / n + parameters[2 * n])
+            total += x[i, j] - first
+            squares += (x[i, j] - first) * (x[i, j] - first)
+        mean = first + total / n
+        scale = 1 / sqrt((squares - total * total / n) / n + parameters[2 * n])
         for j in range(n):
             gain, bias = parameters[j] + sigma * noise[j], parameters[n + j] + sigma * noise[n + j]
             x[i, j] = (x[i, j] - mean) * scale * gain + bias
