@@ -49,7 +49,10 @@ def decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     fields = {key: decode(item) for key, item in value.items() if key != "$"}
-    return _BUILDERS[value["$"]](**fields) if "$" in value else fields
+    try:
+        return _BUILDERS[value["$"]](**fields) if "$" in value else fields
+    except AssertionError as error:  # how Gymnasium's spaces refuse some arguments, depending on its version
+        raise ValueError(f"a malformed {value['$']}: {error}") from error
 
 
 def _describe(value: Any) -> tuple[str, dict[str, Any]]:

@@ -47,6 +47,21 @@ def test_values_come_back_from_json(value):
     assert decode(json.loads(json.dumps(encode(value)))) == value
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"$": "Dict", "items": [["a", 1]]},
+        {"$": "Tuple", "items": [1]},
+        {"$": "Discrete", "n": 0, "start": 0, "dtype": "int64"},
+        {"$": "MultiBinary", "n": -1},
+    ],
+    ids=lambda value: value["$"],
+)
+def test_a_malformed_space_raises_what_the_readers_catch(value):
+    with pytest.raises((TypeError, ValueError)):
+        decode(value)
+
+
 @pytest.mark.parametrize(("policy", "observations"), [("Mlp", "box"), ("Cnn", "image"), ("MultiInput", "dict")])
 def test_nothing_is_pickled(policy, observations, tmp_path, monkeypatch):
     extras = {"prioritized_replay": True, "policy_kwargs": {"activation_fn": th.nn.Tanh}}
