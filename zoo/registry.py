@@ -1,10 +1,11 @@
 """The algorithms that the zoo knows. Nothing here imports one until it is used."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -159,9 +160,15 @@ def _canonical(name: str) -> str:
     return name.strip().lower().replace("-", "_")
 
 
+@cache
+def _entry_points(*_path: str) -> EntryPoints:
+    """Reads every installed package's metadata, so it is done once for a ``sys.path``."""
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
 def algorithm_names() -> list[str]:
     """Every registered name. Other packages' entry points are listed, not loaded."""
-    plugged = {_canonical(point.name) for point in entry_points(group=ENTRY_POINT_GROUP)}
+    plugged = {_canonical(point.name) for point in _entry_points(*sys.path)}
     return [*BUILT_IN, *sorted(plugged - BUILT_IN.keys())]
 
 
@@ -171,7 +178,7 @@ def find_algorithm(name: str) -> AlgoSpec:
     wanted = _canonical(name)
     if wanted in BUILT_IN:
         return BUILT_IN[wanted]
-    for point in entry_points(group=ENTRY_POINT_GROUP):
+    for point in _entry_points(*sys.path):
         if _canonical(point.name) == wanted:
             with blame_input(f"The entry point {point.value} of the algorithm {wanted} cannot be loaded"):
                 spec = point.load()
