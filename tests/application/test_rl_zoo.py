@@ -1,5 +1,6 @@
 """Against the ``rl-zoo3`` package: its hyperparameter files, and runs that it trained."""
 
+import multiprocessing
 import re
 import shlex
 import subprocess
@@ -19,7 +20,7 @@ from zoo.config.yaml_file import read_yaml
 from zoo.errors import InputError
 from zoo.registry import find_algorithm
 
-# Found, and not imported: it would register environments in this process.
+# Found, and not imported: it would register environments and replace Gymnasium's TimeLimit in this process.
 FILES = {path.stem: path for path in sorted(Path(find_spec("rl_zoo3").origin).with_name("hyperparams").glob("*.yml"))}
 CLASSIC = re.compile(r"(CartPole|Acrobot|MountainCar|Pendulum)\w*-v\d")
 ENTRIES = [(algo, env) for algo in ALGORITHMS if algo in FILES for env in read_yaml(FILES[algo]) if CLASSIC.match(env)]
@@ -27,7 +28,13 @@ ENTRIES = [(algo, env) for algo in ALGORITHMS if algo in FILES for env in read_y
 ABSENT = re.compile(r"(minigrid|ae|gymnasium\.wrappers\.time_limit)\.\S+ cannot be imported")
 
 
-def test_every_entry_is_understood():
+@pytest.fixture(autouse=True)
+def _rl_zoo_stays_out_of_this_process():
+    yield
+    assert "rl_zoo3" not in sys.modules
+
+
+def check_every_entry():
     count = 0
     for algo, path in FILES.items():
         for entry in read_yaml(path).values():
@@ -44,7 +51,12 @@ def test_every_entry_is_understood():
                 del entry["env_wrapper"]
                 check(entry).policy_class_and_kwargs(entry["policy"])
             count += 1
-    assert count > 250
+    return count
+
+
+def test_every_entry_is_understood():
+    with multiprocessing.get_context("fork").Pool(1) as pool:  # some entries name RL Zoo's wrappers
+        assert pool.apply(check_every_entry) > 250
     assert len(ENTRIES) > 40
 
 
@@ -74,7 +86,9 @@ def test_a_run_that_it_trained_is_at_home_here(zoo, algo, env, params):
     command = [sys.executable, "-m", "rl_zoo3.train", *shlex.split(f"{flags} -params {params}")]
     subprocess.run(command, check=True, capture_output=True)
     run = Path(f"logs/{algo}/{env}_1")
-    model, venv = find_algorithm(algo).load_class().load(run / f"{env}.zip"), DummyVecEnv([lambda: gym.make(env)])
+    constant = {"learning_rate": 0.0, "lr_schedule": None}  # to unpickle its schedule would import RL Zoo
+    model = find_algorithm(algo).load_class().load(run / f"{env}.zip", custom_objects=constant)
+    venv = DummyVecEnv([lambda: gym.make(env)])
     if (statistics := run / env / "vecnormalize.pkl").exists():
         venv = VecNormalize.load(statistics, venv)
         venv.training = venv.norm_reward = False
