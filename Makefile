@@ -3,7 +3,7 @@ VENV ?= .venv
 DEVICE ?= cpu
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-PYTEST := -m pytest --numprocesses auto --maxprocesses 4
+PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-page test-long test-oldest test-wheel test-installs lint benchmark studies imitation
 

@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 
 import pytest
 import torch as th
@@ -6,6 +8,7 @@ from hypothesis import settings
 
 from tests.driver import Zoo
 
+gc.set_threshold(50_000)  # as the command line does
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
@@ -22,5 +25,6 @@ def _one_seeded_thread():
 def zoo(tmp_path, monkeypatch):
     """The command line, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # a command adds its folder
     monkeypatch.setenv("SB3_ZOO_CACHE", str(tmp_path / "cache"))
     return Zoo()

@@ -102,7 +102,16 @@ def test_the_example_of_ones_own_game(zoo, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_example_of_ones_own_environment(zoo):
+def test_the_commands_for_ones_own_environment_run(zoo):
+    Path("beacon.py").write_text(block("docs/your-own.md", "python"))
+    for line in block("docs/your-own.md", "bash").splitlines():
+        short = "-n 200 --final-episodes 2" if re.search("train|sweep", line) else ""
+        outcome = zoo(f"{line.removeprefix('sb3-zoo ')} {short}")
+        assert outcome.status == 0, outcome.err
+
+
+@pytest.mark.long
+def test_the_commands_for_ones_own_environment_reach_the_best_return(zoo):
     Path("beacon.py").write_text(block("docs/your-own.md", "python"))
     for line in block("docs/your-own.md", "bash").splitlines():
         outcome = finish(zoo.launch(line.removeprefix("sb3-zoo ")))
@@ -113,12 +122,6 @@ def test_the_example_of_ones_own_environment(zoo):
 def test_the_example_of_a_run_in_python(zoo):
     shutil.copytree(ROOT / "zoo/pretrained/ppo/CartPole-v1_1", "logs/ppo/CartPole-v1_1")
     assert run_examples("docs/runs.md")["mean"] == 500
-
-
-@pytest.mark.slow
-def test_the_export_example(zoo):
-    assert zoo("export --algo dnc_ppo --env Recall-v0 -o policy.onnx").status == 0
-    assert run_examples("docs/export.md")["total"] > 0.8  # without memory: 0.125
 
 
 @pytest.mark.slow

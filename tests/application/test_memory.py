@@ -79,7 +79,7 @@ def test_enjoy_draws_the_memory_of_each_layer(zoo):
     assert not Path("other.png").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_recall_is_learned_and_carries_over_to_more_pairs(zoo):
     run = zoo("train --algo dnc_ppo --env Recall-v0 --seed 0 -n 50000 --eval-freq -1")
     assert run.result["mean"] > 0.9  # chance is 0.125

@@ -180,7 +180,7 @@ def test_after_sigkill_the_run_goes_on_exactly_and_its_logs_do_not_repeat(zoo):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("signum", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.long)])
 def test_a_signal_to_the_whole_group_saves_a_run_with_workers(zoo, signum):
     command = zoo.tiny("ppo", "tests.toys:Superstitious-v0", "--vec-env subproc -f 'my runs'", **INTERRUPT)
     Path("interrupt").write_text("100 1")

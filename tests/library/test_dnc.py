@@ -76,7 +76,9 @@ def test_they_agree_in_single_precision_at_the_default_sizes(make):
         assert (ours - theirs).norm() <= 1e-3 * theirs.norm()
 
 
-@pytest.mark.parametrize("options", [{}, REPAIRS | {"n_controller_layers": 2, "n_layers": 2}])
+@pytest.mark.parametrize(
+    "options", [{}, pytest.param(REPAIRS | {"n_controller_layers": 2, "n_layers": 2}, marks=pytest.mark.long)]
+)
 def test_gradcheck(options):
     net = scrambled(DNC(2, **SMALL, **options)).double()
     names, resets = [name for name, _ in net.named_parameters()], th.tensor([[0, 0], [0, 0], [0, 1]])

@@ -154,13 +154,14 @@ def test_predict_refuses_what_does_not_fit():
             call()
 
 
+@pytest.mark.parametrize("steps", [1000, pytest.param(10_000, marks=pytest.mark.long)])
 @pytest.mark.parametrize("value", [0, 3e38])
-def test_zero_or_huge_observations_leave_training_finite(value):
+def test_zero_or_huge_observations_leave_training_finite(value, steps):
     class Stuck(Counter):
         def step(self, action):
             return np.array([value, value * (-1) ** self.steps], np.float32), *super().step(action)[1:]
 
-    model = make(DummyVecEnv([Stuck]), n_steps=2500, sequence_length=25, batch_size=1000).learn(10_000)
+    model = make(DummyVecEnv([Stuck]), n_steps=steps // 4, sequence_length=25, batch_size=steps // 10).learn(steps)
     assert model._last_state.isfinite().all()
     assert all(parameter.isfinite().all() for parameter in model.policy.parameters())
 
