@@ -125,6 +125,12 @@ def test_the_example_of_a_run_in_python(zoo):
 
 
 @pytest.mark.slow
+def test_the_export_example(zoo):
+    assert zoo("export --algo dnc_ppo --env Recall-v0 -o policy.onnx").status == 0
+    assert run_examples("docs/export.md")["total"] > 0.8  # without memory: 0.125
+
+
+@pytest.mark.slow
 @pytest.mark.usefixtures("zoo")
 def test_the_suite_and_the_search_space():
     suite, space = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(encoding="utf-8"), re.DOTALL)

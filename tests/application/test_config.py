@@ -256,9 +256,7 @@ keys = st.from_regex(r"[a-z_]{1,5}", fullmatch=True)
 
 @given(
     st.dictionaries(
-        keys,
-        st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(keys, inner), max_leaves=20),
-        min_size=1,
+        keys, st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(keys, inner)), min_size=1
     )
 )
 def test_what_is_written_is_read_back(mapping):

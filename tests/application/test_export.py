@@ -10,7 +10,6 @@ from sb3_ext.common.compat import first_values
 from sb3_ext.common.nests import flatten
 from tests.driver import ROOT
 from tests.installed import ALGORITHMS
-from tests.test_docs import run_examples
 from zoo.agents.envs import make_env
 from zoo.agents.loading import load_agent
 from zoo.agents.normalization import apply_statistics
@@ -89,17 +88,12 @@ def test_preprocessing_is_in_the_graph(zoo, algo, observations, actions, setting
 
 
 @pytest.mark.slow
-def test_the_manuals_example(zoo):
-    assert agree(zoo, ROOT / "zoo/pretrained/dnc_ppo/Recall-v0_1") == ["observation", "episode_start", "state/core"]
-    assert run_examples("docs/export.md")["total"] > 0.8  # without memory: 0.125
-
-
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("run", "inputs"),
     [
-        ("hg_dagger/Rooms-v0_1", "observation episode_start state/subgoal state/steps"),
-        ("alphazero/ConnectFour-v0_1", "observation action_masks"),
+        ("dnc_ppo/Recall-v0_1", "observation episode_start state/core"),
+        long("hg_dagger/Rooms-v0_1", "observation episode_start state/subgoal state/steps"),
+        long("alphazero/ConnectFour-v0_1", "observation action_masks"),
     ],
 )
 def test_trained_agents(zoo, run, inputs):
