@@ -4,15 +4,22 @@ import json
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import stable_baselines3
+import torch as th
+from stable_baselines3.common.save_util import load_from_zip_file
 
+from sb3_ext.common.serialization import decode
 from sb3_ext.demos import load_demonstrations
 from tests.installed import ALGORITHMS
 from tests.stored import check_run
 from zoo.registry import find_algorithm
+from zoo.runs.keeper import Keeper
+from zoo.runs.snapshot import Snapshot
 
 FORMATS = sorted(Path(__file__).with_name("formats").iterdir())
 
@@ -39,6 +46,40 @@ def test_a_checkpoint_goes_on(zoo, run):
     else:
         assert "Resuming" in outcome.err
     assert outcome.result["steps"] >= 96
+
+
+@pytest.mark.skipif(stable_baselines3.__version__.startswith("2.2"), reason="its objects are built otherwise")
+@pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved"])
+@runs("stopped")
+def test_a_checkpoint_goes_on_from_its_step_with_its_buffer_and_optimizer(zoo, run, moved, monkeypatch):
+    with zipfile.ZipFile(run / "checkpoint.zip") as archive:
+        steps, learner = json.loads(archive.read("zoo/checkpoint.json"))["steps"], Snapshot.read(archive, "zoo/learner")
+    stored = load_from_zip_file(run / "checkpoint.zip", load_data=False, device="cpu")[1]
+    checked = []
+
+    def resume_and_check(keeper, checkpoint, resume=Keeper._resume):
+        resume(keeper, checkpoint)
+        assert keeper.model.num_timesteps == steps > 0
+        for name, state in keeper.model.get_parameters().items():
+            if "param_groups" in state:
+                th.testing.assert_close(state["state"], stored[name]["state"], rtol=0, atol=0)
+                checked.extend(state["state"])
+        if (node := learner.tree["model"][3].get("replay_buffer")) is not None:
+            buffer = keeper.model.replay_buffer
+            fields = node[3]["observations"][2]
+            rows = decode(fields["inline"]) if "inline" in fields else learner.arrays[fields["index"]]
+            assert rows.any()
+            assert np.array_equal(buffer.observations[: len(rows)].transpose(fields["axes"]), rows)
+            assert all(getattr(buffer, key) == value for key, value in node[3].items() if type(value) is int)
+
+    monkeypatch.setattr(Keeper, "_resume", resume_and_check)
+    if moved:
+        cls = find_algorithm(run.parent.name).load_class()
+        monkeypatch.setitem(sys.modules, "elsewhere", sys.modules[cls.__module__])
+        monkeypatch.setattr(cls, "__module__", "elsewhere")
+    shutil.copytree(run, "run")
+    assert zoo("train --resume run").result["restarts"] == []
+    assert checked
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)

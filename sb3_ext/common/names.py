@@ -3,6 +3,12 @@
 import sys
 from importlib import import_module
 
+RENAMED_CLASSES: dict[str, str] = {}
+"""The present name of each class that a stored file may know by another, both as ``name_of`` gives them."""
+
+RENAMED_ATTRIBUTES: dict[str, dict[str, str | None]] = {}
+"""By a class's present name, what has become of attributes that a checkpoint may hold. None is for one that is gone."""
+
 
 def name_of(cls: type) -> str:
     """The name that ``find_class`` takes."""
@@ -15,6 +21,7 @@ def find_class(name: str, bases: type | tuple[type, ...]) -> type:
     Nothing is called, and neither the standard library nor a package's ``__main__`` is imported: no wrapper, network
     or optimizer lives there, and importing some of them has effects.
     """
+    name = RENAMED_CLASSES.get(name, name)
     module_name, _, path = name.partition(":") if ":" in name else name.rpartition(".")
     parts = module_name.split(".")
     if not all(part.isidentifier() for part in parts) or "<locals>" in path:
@@ -30,6 +37,19 @@ def find_class(name: str, bases: type | tuple[type, ...]) -> type:
     if not (isinstance(found, type) and issubclass(found, bases)):
         raise LookupError(f"{name} is not {_describe(bases)}")
     return found
+
+
+def is_named(cls: type, name: str) -> bool:
+    """Whether a stored name stands for ``cls``, which may since have been moved or renamed."""
+    try:
+        return name_of(cls) == RENAMED_CLASSES.get(name, name) or find_class(name, object) is cls
+    except LookupError:
+        return False
+
+
+def renamed_attributes(cls: type) -> dict[str, str | None]:
+    """``RENAMED_ATTRIBUTES`` of a class and its bases."""
+    return {old: new for base in cls.__mro__ for old, new in RENAMED_ATTRIBUTES.get(name_of(base), {}).items()}
 
 
 def _describe(bases: type | tuple[type, ...]) -> str:

@@ -1,6 +1,7 @@
 import enum
 import io
 import random
+import sys
 import threading
 import zipfile
 from collections import defaultdict, deque
@@ -13,6 +14,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
 
+from sb3_ext.common import names
 from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
 
 
@@ -132,3 +134,41 @@ def test_a_mismatch_changes_nothing():
     with pytest.raises(MismatchError, match="max"):
         carried(World(score=5, rule=max), new)
     assert new.score == 0
+
+
+def test_a_class_that_moved_and_left_its_name_behind_keeps_its_state(monkeypatch):
+    snapshot = capture({"root": World(score=5, boss=Monster(3), mood=Mood.CROSS, at=Point(1, 2))})
+    for cls in (World, Monster, Mood, Point):
+        monkeypatch.setattr(cls, "__module__", "elsewhere")
+    new = World(score=0, boss=(boss := Monster(0)), mood=Mood.CALM, at=Point(0, 0))
+    restore(snapshot, {"root": new})
+    assert (new.score, boss.health, new.mood, new.at) == (5, 3, Mood.CROSS, Point(1, 2))
+
+
+class Realm:
+    def __init__(self, **state):
+        vars(self).update(state)
+
+
+def test_the_tables_of_renames_are_followed(monkeypatch):
+    snapshot = capture({"root": World(score=5, cache=[1], kind=World)})
+    monkeypatch.setitem(names.RENAMED_CLASSES, names.name_of(World), names.name_of(Realm))
+    monkeypatch.setitem(names.RENAMED_ATTRIBUTES, names.name_of(Realm), {"score": "points", "cache": None})
+    monkeypatch.delattr(sys.modules[__name__], "World")
+    restore(snapshot, {"root": (new := Realm(points=0, kind=Realm))})
+    assert vars(new) == {"points": 5, "kind": Realm}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ({"root": World(score=5)}, {"root": Realm(score=0)}, "World for root, which is now a .*Realm"),
+        ({"root": [World(score=5)]}, {"root": [Realm(score=0)]}, "World for root"),
+        ({"root": [World()]}, {"root": [World(), World()]}, "for root"),
+        ({"root": World()}, {"root": World(), "other": World()}, "no state for other"),
+        ({"root": World(score=5)}, {"root": World(points=0)}, "had score, and now has points"),
+    ],
+)
+def test_state_that_would_be_lost_is_refused(old, new, message):
+    with pytest.raises(MismatchError, match=message):
+        restore(capture(old), new)

@@ -48,6 +48,10 @@ def _roots(model: BaseAlgorithm, extras: dict[str, Any]) -> dict[str, Any]:
     return {"model": model} | {f"wrapper {i}": wrapper for i, wrapper in enumerate(vec_wrappers(model.env))} | extras
 
 
+def _skip(model: BaseAlgorithm) -> dict[type, tuple[str, ...]]:
+    return _SKIP | {type(model): getattr(model, "derived_attributes", ())}
+
+
 def write_checkpoint(path: Path, agent: Agent, extras: dict[str, Any], generators: dict[str, Any]) -> None:
     """Call between rollouts. ``extras`` are more objects whose state must go on, such as callbacks."""
     model = agent.model
@@ -55,8 +59,7 @@ def write_checkpoint(path: Path, agent: Agent, extras: dict[str, Any], generator
     with agent.writing(path) as archive:
         header = {"format": CHECKPOINT_FORMAT, "steps": int(model.num_timesteps), "generators": encode(generators)}
         archive.writestr(_HEADER, json.dumps(header))
-        skip = _SKIP | {type(model): getattr(model, "derived_attributes", ())}
-        capture(_roots(model, extras), _LEAVE, skip).write(archive, _LEARNER)
+        capture(_roots(model, extras), _LEAVE, _skip(model)).write(archive, _LEARNER)
         for rank, snapshot in enumerate(model.env.env_method("capture_state")):
             snapshot.write(archive, f"zoo/env {rank}")
 
@@ -89,7 +92,7 @@ class Checkpoint:
 
     def restore_learner(self, model: BaseAlgorithm, extras: dict[str, Any]) -> None:
         try:
-            restore(self.learner, _roots(model, extras))
+            restore(self.learner, _roots(model, extras), skip=_skip(model))
         except MismatchError as error:
             raise InputError(
                 f"{self.path} does not fit the code that is installed now ({error}). "

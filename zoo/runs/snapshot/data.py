@@ -5,6 +5,7 @@ import struct
 import types
 import zipfile
 from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -12,6 +13,9 @@ from typing import Any
 import numpy as np
 
 MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, defaultdict, Counter)}
+
+Skip = Mapping[type, Collection[str]]
+"""For a type, the attributes that stay as they were built."""
 
 
 @dataclass
@@ -46,6 +50,10 @@ def _slots(cls: type) -> list[str]:
 def attributes_of(value: Any) -> dict[str, Any]:
     in_slots = {name: getattr(value, name) for name in _slots(type(value)) if hasattr(value, name)}
     return in_slots | getattr(value, "__dict__", {})
+
+
+def skipped_of(value: Any, skip: Skip) -> set[str]:
+    return {name for base, names in skip.items() if isinstance(value, base) for name in names}
 
 
 @cache

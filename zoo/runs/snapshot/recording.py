@@ -5,7 +5,7 @@ import logging
 import random
 import types
 from collections import defaultdict, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -16,7 +16,7 @@ from stable_baselines3.common.buffers import BaseBuffer
 
 from sb3_ext.common.names import name_of
 from sb3_ext.common.serialization import encode
-from zoo.runs.snapshot.data import MAPPINGS, Snapshot, attributes_of, identity_of, is_pure_python
+from zoo.runs.snapshot.data import MAPPINGS, Skip, Snapshot, attributes_of, identity_of, is_pure_python, skipped_of
 
 _PLAIN = (type(None), bool, int, float, str)
 _CONSTANTS = (type, types.ModuleType, types.BuiltinFunctionType, np.ufunc, np.dtype, th.dtype, th.device, PurePath)
@@ -24,9 +24,7 @@ _CONSTANTS += (range, slice, complex, logging.Logger)  # type: ignore[assignment
 _INLINE_BYTES = 4096
 
 
-def capture(
-    roots: Mapping[str, Any], leave: tuple[type, ...] = (), skip: Mapping[type, Collection[str]] | None = None
-) -> Snapshot:
+def capture(roots: Mapping[str, Any], leave: tuple[type, ...] = (), skip: Skip | None = None) -> Snapshot:
     """Record all that ``roots`` reach. Large arrays are not copied, so write the snapshot before they change.
 
     :param leave: types whose instances, unless they are roots, stay as they were built
@@ -45,7 +43,7 @@ def _spawning(generator: np.random.Generator) -> dict[str, Any] | None:
 class _Recorder:
     """A node is a plain value, or ``[kind, id, *fields]``."""
 
-    def __init__(self, leave: tuple[type, ...], skip: Mapping[type, Collection[str]], roots: set[int]) -> None:
+    def __init__(self, leave: tuple[type, ...], skip: Skip, roots: set[int]) -> None:
         self.snapshot = Snapshot()
         self.leave, self.skip, self.roots = leave, skip, roots
         self.seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no other can take its id
@@ -120,7 +118,7 @@ class _Recorder:
                 return ["partial", self._all([value.func, value.args, value.keywords])]
         if not is_pure_python(cls):
             raise TypeError(cls)
-        skipped = {name for base, names in self.skip.items() if isinstance(value, base) for name in names}
+        skipped = skipped_of(value, self.skip)
         filled = (value.pos + 1, value.buffer_size) if isinstance(value, BaseBuffer) and not value.full else None
         state = {name: self.record(item, filled) for name, item in attributes_of(value).items() if name not in skipped}
         return ["object", name_of(cls), state]

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import torch as th
 
-from sb3_ext.common.names import name_of
+from sb3_ext.common.names import RENAMED_CLASSES, is_named, name_of, renamed_attributes
 from sb3_ext.common.serialization import decode, numpy_generator
-from zoo.runs.snapshot.data import MAPPINGS, Snapshot, attributes_of, identity_of, is_pure_python
+from zoo.runs.snapshot.data import MAPPINGS, Skip, Snapshot, attributes_of, identity_of, is_pure_python, skipped_of
 
 _ABSENT: Any = object()
 _LIBRARIES = {
@@ -36,23 +36,40 @@ class MismatchError(Exception):
     """The new objects are not built as the recorded ones were."""
 
 
-def restore(snapshot: Snapshot, roots: Mapping[str, Any], prune: bool = False) -> dict[str, Any]:
+def restore(
+    snapshot: Snapshot, roots: Mapping[str, Any], prune: bool = False, skip: Skip | None = None
+) -> dict[str, Any]:
     """Put the state into ``roots`` and return their values. If it raises ``MismatchError``, nothing has changed.
 
     :param prune: also delete the attributes that the recorded objects did not have
+    :param skip: as ``capture`` was given it
     """
-    restorer = _Restorer(snapshot.arrays, prune)
+    restorer = _Restorer(snapshot.arrays, prune, skip or {})
     values = {name: restorer.build(node, roots.get(name, _ABSENT)) for name, node in snapshot.tree.items()}
+    for name, root in roots.items():
+        _check_filled(name, root, values.get(name, _ABSENT))
     for change in restorer.changes:
         change()
     return values
 
 
+def _check_filled(name: str, root: Any, value: Any) -> None:
+    """The caller goes on with its own objects, so state that was built beside them would be lost."""
+    if value is _ABSENT:
+        raise MismatchError(f"it has no state for {name}")
+    if isinstance(root, list) and isinstance(value, list) and len(root) == len(value):
+        for own, built in zip(root, value, strict=True):
+            _check_filled(name, own, built)
+    elif value is not root:
+        raise MismatchError(f"it holds a {name_of(type(value))} for {name}, which is now a {name_of(type(root))}")
+
+
 class _Restorer:
     """Each ``_kind`` method gets the newly built counterpart, ``new``, and reuses it where it can."""
 
-    def __init__(self, arrays: list[np.ndarray], prune: bool) -> None:
+    def __init__(self, arrays: list[np.ndarray], prune: bool, skip: Skip) -> None:
         self.prune = prune
+        self.skip = skip
         self.arrays = arrays
         self.built: dict[int, Any] = {}
         self.reused: set[int] = set()
@@ -87,7 +104,7 @@ class _Restorer:
     @staticmethod
     def _loaded_class(name: str, base: type) -> Any:
         """Only a class that is already imported, and runs no code when an instance is made bare or dropped."""
-        module, _, path = name.partition(":")
+        module, _, path = RENAMED_CLASSES.get(name, name).partition(":")
         found: Any = sys.modules.get(module)
         for part in path.split("."):
             found = getattr(found, part, None)
@@ -100,12 +117,13 @@ class _Restorer:
         return new
 
     def _constant(self, number: int, new: Any, identity: str) -> Any:
-        if identity_of(new) != identity:
+        former = [old.partition(":")[2] for old in RENAMED_CLASSES if isinstance(new, type) and is_named(new, old)]
+        if identity not in (identity_of(new), *former):
             raise MismatchError(f"{identity} is not where it was")
         return new
 
     def _enum(self, number: int, new: Any, name: str, node: Any) -> Any:
-        cls = type(new) if name_of(type(new)) == name else self._loaded_class(name, enum.Enum)
+        cls = type(new) if _is_a(new, name) else self._loaded_class(name, enum.Enum)
         return cls(self.build(node))
 
     def _scalar(self, number: int, new: Any, dtype: str, value: Any) -> Any:
@@ -118,7 +136,7 @@ class _Restorer:
         return bytes.fromhex(digits)
 
     def _tuple(self, number: int, new: Any, name: str | None, nodes: list[Any]) -> Any:
-        cls = tuple if name is None else type(new) if name_of(type(new)) == name else self._loaded_class(name, tuple)
+        cls = tuple if name is None else type(new) if _is_a(new, name) else self._loaded_class(name, tuple)
         return tuple.__new__(cls, self._all(nodes, new))
 
     def _method(self, number: int, new: Any, name: str, owner: Any) -> Any:
@@ -193,20 +211,33 @@ class _Restorer:
         return generator
 
     def _object(self, number: int, new: Any, name: str, state: dict[str, Any]) -> Any:
-        counterparts = attributes_of(new) if name_of(type(new)) == name else None
+        counterparts = attributes_of(new) if _is_a(new, name) else None
         if counterparts is None or not self._reuse(new):
             cls: Any = type(new) if counterparts is not None else self._loaded_class(name, object)
             if not is_pure_python(cls):
                 raise MismatchError(f"{name} cannot be rebuilt")
             new = cls.__new__(cls)
         self.built[number] = new
+        renamed, skipped = renamed_attributes(type(new)), skipped_of(new, self.skip)
+        state = {now: node for old, node in state.items() if (now := renamed.get(old, old)) and now not in skipped}
         if self.prune:
             deleted = attributes_of(new).keys() - state.keys()
             self.changes += [partial(object.__delattr__, new, attribute) for attribute in deleted]
+        elif counterparts is not None:
+            # Either alone is usual: an attribute that is set on first use, or one that a later version adds.
+            strays, unfilled = state.keys() - counterparts.keys(), counterparts.keys() - state.keys() - skipped
+            if strays and unfilled:
+                raise MismatchError(
+                    f"{name} had {min(strays)}, and now has {min(unfilled)}, for which there is no state"
+                )
         for attribute, node in state.items():
             if (value := self.build(node, (counterparts or {}).get(attribute, _ABSENT))) is not _ABSENT:
                 self.changes.append(partial(_set_bare, new, attribute, value))
         return new
+
+
+def _is_a(new: Any, name: str) -> bool:
+    return new is not _ABSENT and is_named(type(new), name)
 
 
 def _expected(function: Any, new: Any) -> Any:
