@@ -47,7 +47,7 @@ def write(folder):
         for algo in ALGORITHMS:
             assert zoo(f"{_command(algo)} -f finished").status == 0
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Keeper, "_on_step", _stop_halfway)
+            patch.setattr(Keeper, "_on_step", stop_halfway)
             for algo in WITH_CHECKPOINTS:
                 assert zoo(f"{_command(algo)} -f stopped").status == 130
         for pattern in ("h.yml", "events.*", "*.monitor.csv", "rl_model_*", ".lock"):
@@ -55,7 +55,7 @@ def write(folder):
                 path.unlink()
 
 
-def _stop_halfway(keeper):
+def stop_halfway(keeper):
     if keeper.num_timesteps >= 40:
         keeper.run.stop.signum = 2
     return True

@@ -154,3 +154,22 @@ def test_it_takes_each_kind_of_observation(spec, observations, zoo):
     kwargs = {"observations": observations, "actions": spec.action_spaces[0]}
     outcome = zoo.train(spec.name, "Shapes-v0", "-n 48", env_kwargs=kwargs)
     assert outcome.is_refusal("needs a game") if spec.self_play else outcome.result["steps"] >= 48
+
+
+@pytest.mark.parametrize("name", ["qep", "advil", "adril", "alphazero"])
+def test_each_call_in_a_loop_gets_the_whole_learning_rate(name):
+    model, rates = make_model(find_algorithm(name)), []
+
+    class Rates(BaseCallback):
+        def _on_step(self):
+            rates[-1].append(model.lr_schedule(model._current_progress_remaining) / model.lr_schedule(1))
+            return self.num_timesteps != 4 * 64 + 32
+
+    for _ in range(5):
+        rates.append([])
+        model.learn(64, Rates(), reset_num_timesteps=False)
+    assert [call[0] for call in rates] == [1] * 5
+    assert all(call[-1] < 0.2 for call in rates[:4])
+    rates.append([])
+    model.learn(32, Rates(), reset_num_timesteps=False)  # the last was cut short halfway, and is taken up
+    assert rates[-1][0] == pytest.approx(0.5)

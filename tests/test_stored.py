@@ -7,16 +7,19 @@ import sys
 import zipfile
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3
 import torch as th
 from stable_baselines3.common.save_util import load_from_zip_file
 
+from sb3_ext import QEP
+from sb3_ext.common.schedules import linear
 from sb3_ext.common.serialization import decode
 from sb3_ext.demos import load_demonstrations
 from tests.installed import ALGORITHMS
-from tests.stored import check_run
+from tests.stored import check_run, stop_halfway
 from zoo.registry import find_algorithm
 from zoo.runs.keeper import Keeper
 from zoo.runs.snapshot import Snapshot
@@ -104,3 +107,31 @@ def test_sb3s_own_algorithms_load_without_this_project(zoo):
             lines += [f"import {package}", f"model = {package}.{name}.load('{run.folder}/Shapes-v0.zip')"]
             lines += ["model.predict(model.observation_space.sample())", "assert model.lr_schedule(0.5) == 0.005"]
     subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", "\n".join(lines)], check=True)
+
+
+def test_a_qep_of_format_1_keeps_the_defaults_that_it_had(zoo):
+    run = FORMATS[0] / "finished/qep/CartPole-v1_1"
+    model = QEP.load(run / "CartPole-v1.zip", gym.make("CartPole-v1"), policy_kwargs={"net_arch": [4]}).learn(64)
+    model.save("again")
+    again = QEP.load("again")
+    assert (again.es_noise, again.actor_share, again.policy.dueling, again.policy.popart) == (
+        "rank_one",
+        1,
+        False,
+        None,
+    )
+    assert zoo(f"train -i '{run}' -n 64 --final-episodes 1").result["config"]["policy_kwargs"]["dueling"] is False
+    result = json.loads((run / "result.json").read_text())
+    result["config"]["learning_rate"] = repr(linear(0.002))  # as a result describes the default
+    Path("result.json").write_text(json.dumps(result))
+    assert zoo("train -conf result.json --final-episodes 1").result["config"]["learning_rate"] == "lin_0.002"
+
+
+@pytest.mark.skipif(stable_baselines3.__version__.startswith("2.2"), reason="its objects are built otherwise")
+def test_a_qep_of_format_1_can_be_stopped_again(zoo, monkeypatch):
+    shutil.copytree(FORMATS[0] / "stopped/qep/CartPole-v1_1", "run")
+    with monkeypatch.context() as patch:
+        patch.setattr(Keeper, "_on_step", stop_halfway)
+        assert zoo("train --resume run").status == 130
+    config = zoo("train --resume run").result["config"]
+    assert (config["n_steps"], config["es_noise"], config["advantage_learning"]) == (5, "rank_one", 0)

@@ -94,6 +94,31 @@ class Match(gym.Env):
         return self.observe(), float(action - self.action_space.start == self.cue), True, False, {}
 
 
+class Aim(gym.Env):
+    """One step, whose cost is how far two choices are from those that the observation asks for, in its own ``unit``."""
+
+    def __init__(self, actions="Box", unit=1.0):
+        self.unit, self.observation_space = unit, spaces.Box(100 * unit, 101 * unit, (2,))
+        self.action_space = {
+            "Box": spaces.Box(np.float32([0, 500]), np.float32([1, 900])),
+            "MultiDiscrete": spaces.MultiDiscrete([3, 3]),
+            "MultiBinary": spaces.MultiBinary(2),
+        }[actions]
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.wanted = self.np_random.random(2)
+        return np.float32((100 + self.wanted) * self.unit), {}
+
+    def step(self, action):
+        space = self.action_space
+        if isinstance(space, spaces.Box):
+            misses = (action - space.low) / (space.high - space.low) - self.wanted
+        else:
+            misses = action != np.floor(self.wanted * getattr(space, "nvec", 2))
+        return np.float32((100 + self.wanted) * self.unit), -float(np.abs(misses).sum()) * self.unit, True, False, {}
+
+
 class Counter(gym.Env):
     """A reward of 1 a step, for ever. From its step ``at``, counted over all episodes, it has a ``fault``."""
 
@@ -263,3 +288,4 @@ for toy in (Shapes, Match, Opaque, Superstitious, Restless, Masked):
 gym.register("Counter-v0", Counter, max_episode_steps=10)
 gym.register("Endless-v0", Counter)
 gym.register("toys/Spaced-v0", Shapes, max_episode_steps=50)
+gym.register("Aim-v0", Aim, max_episode_steps=1)

@@ -41,6 +41,7 @@ class AlgoSpec:
     :param offline: whether it learns without a step in the environment
     :param budget_unit: what ``n_timesteps`` counts
     :param action_masks: whether it asks the environment for ``action_masks``, and ``predict`` takes them
+    :param optional_masks: whether it also does without them. If not, an environment that has none is given some.
     :param multi_discrete: whether it takes ``MultiDiscrete`` observations. If not, they are given to it one-hot.
     :param draws_before_rollout: whether an iteration draws from torch's generator before ``on_rollout_start``, and
         never after ``on_rollout_end``
@@ -61,6 +62,7 @@ class AlgoSpec:
     draws_before_rollout: bool = False
     zip_marks: tuple[str, ...] = ()
     names_subgoals: bool = False
+    optional_masks: bool = False
 
     @property
     def imitates(self) -> bool:
@@ -108,7 +110,7 @@ _ONLINE: dict[str, Any] = {"learns_from": "demonstrations"}
 _OFFLINE: dict[str, Any] = _ONLINE | {"offline": True, "budget_unit": "updates"}
 
 _BUILT_IN = (
-    AlgoSpec("qep", "sb3_ext.qep:QEP", _DISCRETE),
+    AlgoSpec("qep", "sb3_ext.qep:QEP", _ALL, action_masks=True, optional_masks=True),
     AlgoSpec("advil", "sb3_ext.advil:AdVIL", _BOX + _DISCRETE, **_OFFLINE),
     AlgoSpec("adril", "sb3_ext.advil:AdRIL", _BOX + _DISCRETE, **_ONLINE),
     AlgoSpec(

@@ -2,11 +2,11 @@
 
 qep:
   learning_rate: &rate {log: [lin_3e-4, lin_1e-2]}
-  actor_learning_rate: {log: [lin_3e-3, lin_1e-1]}
+  actor_learning_rate: {log: [lin_1e-3, lin_3e-2]}
   gamma: &gamma [0.9, 0.95, 0.98, 0.99, 0.995]
   n_steps: [1, 3, 5, 10]
   tau: &tau {log: [0.005, 0.1]}
-  sigma: {log: [0.03, 0.3]}
+  advantage_learning: [0.0, 0.5, 0.8]
   exploration_fraction: &exploration {between: [0.05, 0.5]}
 
 advil:

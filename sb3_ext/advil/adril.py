@@ -1,8 +1,8 @@
 """AdRIL: off-policy learning from rewards that say only whose step it was, and how long ago."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch as th
@@ -20,10 +20,23 @@ from sb3_ext.advil.replay import MixedReplay
 from sb3_ext.common import buffers, checks
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.losses import double_q_target
-from sb3_ext.common.off_policy import Batch, ReplayLearner
+from sb3_ext.common.off_policy import ReplayLearner
 from sb3_ext.common.schedules import linear, value_at
 from sb3_ext.demos.learner import DemonstrationLearner
 from sb3_ext.demos.reading import Source
+
+_DRAW_FEATURES = 2**18  # the most that are drawn at once
+
+
+class Batch(NamedTuple):
+    """Features are [B, F], actions [B, A] or indices from 0, [B, 1], and the rest [B, 1]."""
+
+    features: Tensor
+    next_features: Tensor
+    next_target_features: Tensor
+    actions: Tensor
+    rewards: Tensor
+    discounts: Tensor  # 0 after termination
 
 
 class AdRIL(DemonstrationLearner, ReplayLearner):
@@ -161,7 +174,7 @@ class AdRIL(DemonstrationLearner, ReplayLearner):
         dones: np.ndarray,
         infos: list[dict[str, Any]],
     ) -> None:
-        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        super()._store_transition(replay_buffer, buffer_action, new_obs, np.zeros_like(reward), dones, infos)
         replay_buffer.rewards[replay_buffer.pos - 1] = 1  # a return then counts discounted steps, whatever their worth
         self._learner_episodes += int(dones.sum())
         self._round_size = self.n_envs + (self._round_size if self._round_size < self.round_steps else 0)
@@ -186,9 +199,14 @@ class AdRIL(DemonstrationLearner, ReplayLearner):
         self.logger.record("train/learning_rate", rate)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
-    def _split(self, column: Tensor, parts: int) -> Sequence[Tensor]:
-        """Every nth row, so that each batch is half the expert's."""
-        return column.unflatten(0, (-1, parts)).unbind(1)
+    def _batches(self, count: int, size: int) -> Iterator[Batch]:
+        """Unless an update changes the next batch's features, many are drawn at once."""
+        encoder = self.policy.encoder
+        together = 1 if encoder.learns else max(_DRAW_FEATURES // (size * encoder.size), 1)
+        for done in range(0, count, together):
+            parts = min(together, count - done)
+            # Every nth row, so that each batch is half the expert's.
+            yield from map(Batch, *(column.unflatten(0, (-1, parts)).unbind(1) for column in self._draw(parts * size)))
 
     def _draw(self, size: int) -> Batch:
         policy, encoder = self.policy, self.policy.encoder

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch as th
-from numba import njit, uint32
+from numba import uint32
 from torch import Tensor, nn
 
+from sb3_ext.compiled.cache import jit
 from sb3_ext.games.lines import DIRECTIONS
 
 MAX_PATTERNS = 100_000
@@ -82,7 +83,7 @@ _Array = np.ndarray
 _Size = tuple[int, ...]
 
 
-@njit(cache=True)
+@jit
 def _rows(boards: _Array, lines: _Array, offsets: _Array, length: _Size) -> _Array:
     n_boards, n_planes, n_cells = boards.shape
     rows, contents = np.empty((n_boards, len(lines)), np.uint32), np.empty(n_cells, np.int32)
@@ -99,7 +100,7 @@ def _rows(boards: _Array, lines: _Array, offsets: _Array, length: _Size) -> _Arr
     return rows
 
 
-@njit(cache=True)
+@jit
 def _gather(table: _Array, rows: _Array, lines: _Array, n_cells: int, length: _Size, width: _Size) -> _Array:
     features = np.zeros((len(rows), n_cells, len(width)), table.dtype)
     for b in range(len(rows)):
@@ -112,7 +113,7 @@ def _gather(table: _Array, rows: _Array, lines: _Array, n_cells: int, length: _S
     return features
 
 
-@njit(cache=True)
+@jit
 def _scatter(table_grad: _Array, rows: _Array, lines: _Array, grad: _Array, length: _Size, width: _Size) -> None:
     for b in range(len(rows)):
         for line in range(len(lines)):

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import torch as th
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.type_aliases import MaybeCallback
 
 from sb3_ext.common.saving import PickleFreeAlgorithm
 
@@ -12,7 +14,34 @@ class SeededAlgorithm(PickleFreeAlgorithm):
     """Has generators of its own, ``_rng`` and ``_torch_generator``, which are saved with it.
 
     Training draws from these alone, so that a prediction in a callback does not change it.
+
+    Schedules span each call of ``learn``. SB3's span all the steps since the counter was reset, so that in a loop of
+    calls, a rate that falls to 0 begins call k at 1/k of its value. A call that was cut short is taken up where it was.
     """
+
+    _schedule_start = 0
+    """The time step at which the schedules began."""
+
+    def _setup_learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        reset_num_timesteps: bool = True,
+        *args: Any,
+        **kwargs: Any,
+    ) -> tuple[int, BaseCallback]:
+        self._restart_schedules(reset_num_timesteps)
+        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
+
+    def _restart_schedules(self, reset_num_timesteps: bool) -> None:
+        if reset_num_timesteps:
+            vars(self).pop("_schedule_start", None)
+        elif self.num_timesteps >= self._total_timesteps:
+            self._schedule_start = self.num_timesteps
+
+    def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
+        start = self._schedule_start
+        super()._update_current_progress_remaining(num_timesteps - start, max(total_timesteps - start, 1))
 
     def _setup_generators(self) -> None:
         """Call in ``_setup_model``. A loaded model's generators go on where they were, unless it got a new seed."""

@@ -13,7 +13,7 @@ from stable_baselines3.her import HerReplayBuffer
 
 
 class MultiStepSamples(NamedTuple):
-    """SB3's replay sample with two more fields. All but the observations and ``indices``, [B], are [B, 1]."""
+    """SB3's replay sample with more fields. ``indices`` is [B], masks are [B, options], and single numbers [B, 1]."""
 
     observations: Any
     actions: th.Tensor
@@ -23,6 +23,8 @@ class MultiStepSamples(NamedTuple):
     discounts: th.Tensor  # gamma to the power of the steps taken
     weights: th.Tensor | None  # importance weights, if prioritized
     indices: np.ndarray
+    action_masks: th.Tensor | None = None  # if the buffer keeps them
+    next_action_masks: th.Tensor | None = None
 
 
 def cut_open_episodes(buffer: ReplayBuffer) -> None:
@@ -42,6 +44,11 @@ class MultiStepReplayBuffer(ReplayBuffer):
     :param rng: the source of the draws; by default one seeded from NumPy's global generator
     """
 
+    # A learner that wants these calls `keep_explored` or `keep_masks`, and writes their row `pos` before each `add`.
+    explored: np.ndarray | None = None
+    action_masks: np.ndarray | None = None
+    next_action_masks: np.ndarray | None = None
+
     def __init__(
         self, *args: Any, n_steps: int = 1, gamma: float = 0.99, rng: np.random.Generator | None = None, **kwargs: Any
     ) -> None:
@@ -54,32 +61,58 @@ class MultiStepReplayBuffer(ReplayBuffer):
         self.gamma = gamma
         self.rng = rng or np.random.default_rng(np.random.randint(2**31))
 
+    def keep_explored(self) -> None:
+        """From now on a return also stops before an action that is marked in ``explored``, as in Watkins's Q(λ)."""
+        if self.explored is None:
+            self.explored = np.zeros((self.buffer_size, self.n_envs), bool)
+
+    def keep_masks(self, n_options: int) -> None:
+        """From now on samples have action masks. The transitions that are already stored allow every option."""
+        if self.action_masks is None:
+            shape = (self.buffer_size, self.n_envs, n_options)
+            self.action_masks, self.next_action_masks = np.ones(shape, bool), np.ones(shape, bool)
+
+    def draw(self, count: int) -> np.ndarray:
+        """The random numbers that choose so many transitions: here their indices."""
+        return self.rng.integers(self._n_stored(), size=count)
+
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> MultiStepSamples:  # type: ignore[override]
-        return self.gather(self.rng.integers(self._n_stored(), size=batch_size), env)
+        return self.gather(self.draw(batch_size), env)
 
     def gather(self, indices: np.ndarray, env: VecNormalize | None = None) -> MultiStepSamples:
         """The n-step transitions that start at ``indices``: [B]."""
-        capacity = self.buffer_size * self.n_envs
-        newest = (self.pos - 1) % self.buffer_size
-        room = (newest - indices // self.n_envs) % self.buffer_size
-        last = indices
-        returns = self._normalize_reward(self.rewards.take(last), env)
-        discounts = np.full(len(indices), self.gamma, dtype=np.float32)
-        for step in range(1, self.n_steps):
-            going = (self.dones.take(last) == 0) & (room >= step)
-            last = (last + going * self.n_envs) % capacity
-            returns = returns + going * discounts * self._normalize_reward(self.rewards.take(last), env)
-            discounts = np.where(going, discounts * self.gamma, discounts)
+        returns, discounts, last = self.returns(indices, self.gamma, env)
         return MultiStepSamples(
             observations=self._observations(self.observations, indices, env),
             actions=self.to_torch(self._rows(self.actions, indices), copy=False),
             next_observations=self._observations(self.next_observations, last, env),
             dones=self._column(self.dones.take(last) * (1 - self.timeouts.take(last))),
-            rewards=self._column(returns),
-            discounts=self._column(discounts),
+            rewards=returns,
+            discounts=discounts,
             weights=None,
             indices=indices,
+            action_masks=self._masks(self.action_masks, indices),
+            next_action_masks=self._masks(self.next_action_masks, last),
         )
+
+    def returns(
+        self, indices: np.ndarray, gamma: float, env: VecNormalize | None = None
+    ) -> tuple[th.Tensor, th.Tensor, np.ndarray]:
+        """A sample's ``rewards`` and ``discounts`` for any ``gamma``, and the indices at which the returns stop."""
+        capacity = self.buffer_size * self.n_envs
+        newest = (self.pos - 1) % self.buffer_size
+        room = (newest - indices // self.n_envs) % self.buffer_size
+        last = indices
+        returns = self._normalize_reward(self.rewards.take(last), env)
+        discounts = np.full(len(indices), gamma, dtype=np.float32)
+        for step in range(1, self.n_steps):
+            going = (self.dones.take(last) == 0) & (room >= step)
+            if self.explored is not None:
+                going &= ~self.explored.take((last + self.n_envs) % capacity)
+            last = (last + going * self.n_envs) % capacity
+            returns = returns + going * discounts * self._normalize_reward(self.rewards.take(last), env)
+            discounts = np.where(going, discounts * gamma, discounts)
+        return self._column(returns), self._column(discounts), last
 
     def _n_stored(self) -> int:
         if self.size() == 0:
@@ -89,6 +122,9 @@ class MultiStepReplayBuffer(ReplayBuffer):
     @staticmethod
     def _rows(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
         return array.reshape(-1, *array.shape[2:]).take(indices, axis=0)
+
+    def _masks(self, store: np.ndarray | None, indices: np.ndarray) -> th.Tensor | None:
+        return None if store is None else self.to_torch(self._rows(store, indices), copy=False)
 
     def _column(self, values: np.ndarray) -> th.Tensor:
         return self.to_torch(values.astype(np.float32, copy=False)[:, None], copy=False)
@@ -111,7 +147,7 @@ class PrioritizedReplayBuffer(MultiStepReplayBuffer):
     """
 
     def __init__(self, *args: Any, alpha: float = 0.6, beta: float = 0.4, epsilon: float = 1e-6, **kwargs: Any) -> None:
-        from sb3_ext.common.sum_tree import SumTree  # numba takes half a second, which uniform replay need not pay
+        from sb3_ext.compiled.sum_tree import SumTree  # numba takes half a second, which uniform replay need not pay
 
         super().__init__(*args, **kwargs)
         self.alpha = alpha
@@ -130,10 +166,14 @@ class PrioritizedReplayBuffer(MultiStepReplayBuffer):
         self.max_priority = 1.0
         self.tree = type(self.tree)(self.tree.size)
 
-    def sample(self, batch_size: int, env: VecNormalize | None = None) -> MultiStepSamples:  # type: ignore[override]
+    def draw(self, count: int) -> np.ndarray:
+        """Uniform numbers below 1."""
         self._n_stored()
+        return self.rng.random(count)
+
+    def sample(self, batch_size: int, env: VecNormalize | None = None) -> MultiStepSamples:  # type: ignore[override]
         # One draw from each equal slice of the total.
-        indices = self.tree.find((np.arange(batch_size) + self.rng.random(batch_size)) * self.tree.total / batch_size)
+        indices = self.tree.find((np.arange(batch_size) + self.draw(batch_size)) * self.tree.total / batch_size)
         masses = self.tree[indices]
         return self.gather(indices, env)._replace(weights=self._column((masses.min() / masses) ** self.beta))
 
@@ -152,3 +192,12 @@ class DictMultiStepReplayBuffer(MultiStepReplayBuffer, DictReplayBuffer):  # typ
 
 class DictPrioritizedReplayBuffer(PrioritizedReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
     """``PrioritizedReplayBuffer`` for ``Dict`` observations."""
+
+
+BUFFER_CLASSES: dict[tuple[bool, bool], type[MultiStepReplayBuffer]] = {
+    (False, False): MultiStepReplayBuffer,
+    (False, True): DictMultiStepReplayBuffer,
+    (True, False): PrioritizedReplayBuffer,
+    (True, True): DictPrioritizedReplayBuffer,
+}
+"""By whether they are prioritized, and whether they are for ``Dict`` observations."""

@@ -47,16 +47,19 @@ class Encoder(nn.Module):
     """A new features extractor of ``policy``, with SB3's preprocessing before it.
 
     :param standardize: scale the features, if they are real numbers from an extractor without parameters
+    :param standardizer_class: what scales them
     """
 
-    def __init__(self, policy: BaseModel, standardize: bool) -> None:
+    def __init__(
+        self, policy: BaseModel, standardize: bool, standardizer_class: type[RunningStandardizer] = RunningStandardizer
+    ) -> None:
         super().__init__()
         self.space, self.normalize_images = policy.observation_space, policy.normalize_images
         self.extractor = policy.make_features_extractor()
         self.size = self.extractor.features_dim
         self.learns = bool(self.extractor.state_dict())
         scaled = standardize and not self.learns and has_real_vector(self.space)
-        self.standardizer = RunningStandardizer(self.size) if scaled else None
+        self.standardizer = standardizer_class(self.size) if scaled else None
         self._has_offsets = has_offsets(self.space)
 
     def unscaled(self, obs: PyTorchObs) -> Tensor:

@@ -1,36 +1,50 @@
 """An evolution strategy that scores its whole population in batched passes.
 
 The estimator is that of Salimans et al., "Evolution Strategies as a Scalable Alternative to Reinforcement
-Learning" (2017).
+Learning" (2017). Node noise is that of Werfel, Xie and Seung, "Learning Curves for Stochastic Gradient Descent in
+Linear Feedforward Networks" (2005). This is the twin of ``sb3_ext.compiled.population``.
 """
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import torch as th
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sb3_ext.common.mlp import DirectMlp
-
-Noise = Literal["rank_one", "full"]
+Noise = Literal["node", "rank_one", "full"]
 Shaping = Literal["z_score", "rank"]
 
 # On a CPU, members are scored in groups whose activations, this many numbers, stay in the cache.
 _GROUP_ACTIVATIONS = 2**19
-# With fewer multiplications in a step, the compiled pass is no faster than torch, and takes time to load.
-_COMPILED_FROM = 2**26
 
 
 def z_score(losses: Tensor) -> Tensor:
-    """[P] to [P] with mean 0 and deviation 1; all zeros if the losses are equal."""
-    centred = losses - losses.mean()
+    """[P] to [P] with mean 0 and deviation 1; all zeros if the losses are equal.
+
+    Given [P, B], each column gets the mean 0, and the deviation is that of them all.
+    """
+    centred = losses - losses[0]
+    centred = centred - centred.mean(dim=0)
     return centred / (centred.square().mean().sqrt() + 1e-12)
 
 
 def rank_score(losses: Tensor) -> Tensor:
-    """The z-score of the ranks, [P] to [P]. Equal losses share a rank."""
-    return z_score((losses[:, None] - losses).sign().sum(dim=1))
+    """The ranks, with the mean and deviation of ``z_score``. Equal losses share a rank."""
+    ranks = (losses[:, None] - losses).sign().sum(dim=1)
+    return ranks * (z_score(losses).square().sum(dim=0) / (ranks.square().sum(dim=0) + 1e-12)).sqrt()
+
+
+def check_population(population_size: int, sigma: float, mirrored: bool, shaping: Shaping) -> None:
+    if population_size < 2 or (mirrored and population_size % 2):
+        raise ValueError(f"population_size is {population_size}, but it must be at least 2, and even if mirrored.")
+    if not sigma > 0:
+        raise ValueError(f"sigma is {sigma}, but it must be above 0.")
+    if shaping not in SHAPINGS:
+        raise ValueError(f"shaping is {shaping!r}, but it must be 'z_score' or 'rank'.")
+
+
+SHAPINGS = {"z_score": z_score, "rank": rank_score}
 
 
 class Perturbation(NamedTuple):
@@ -63,7 +77,9 @@ class EvolutionStrategy:
     :param population_size: perturbed networks scored in a step; even if ``mirrored``
     :param sigma: the deviation of each weight's noise
     :param mirrored: score every perturbation with its negative, which cancels much of the variance
-    :param noise: ``"rank_one"`` perturbs a matrix by u·vᵀ, ``"full"`` by independent Gaussians
+    :param noise: ``"rank_one"`` perturbs a matrix by u·vᵀ, ``"full"`` by independent Gaussians. ``"node"`` perturbs
+        only the biases, anew for each input, and credits a weight by what it was multiplied with. That needs a loss for
+        each input, and far fewer members.
     :param shaping: weigh members by the ``"z_score"`` of their losses, or by ``"rank"``
     """
 
@@ -76,14 +92,9 @@ class EvolutionStrategy:
         noise: Noise = "rank_one",
         shaping: Shaping = "z_score",
     ) -> None:
-        if population_size < 2 or (mirrored and population_size % 2):
-            raise ValueError(f"population_size is {population_size}, but it must be at least 2, and even if mirrored.")
-        if not sigma > 0:
-            raise ValueError(f"sigma is {sigma}, but it must be above 0.")
-        if noise not in ("rank_one", "full"):
-            raise ValueError(f"noise is {noise!r}, but it must be 'rank_one' or 'full'.")
-        if shaping not in ("z_score", "rank"):
-            raise ValueError(f"shaping is {shaping!r}, but it must be 'z_score' or 'rank'.")
+        check_population(population_size, sigma, mirrored, shaping)
+        if noise not in get_args(Noise):
+            raise ValueError(f"noise is {noise!r}, but it must be 'node', 'rank_one' or 'full'.")
         for layer in net:
             expected = ["weight", "bias"] if isinstance(layer, nn.Linear | nn.LayerNorm) else []
             if [name for name, _ in layer.named_parameters()] != expected:
@@ -99,6 +110,8 @@ class EvolutionStrategy:
         self.shaping = shaping
         self._parameters = list(net.parameters())
         self._width = max(parameter.shape[0] for parameter in self._parameters)
+        self._units = [len(bias) for bias in self._parameters[1::2]]
+        self._factors = [tuple(p.shape) if noise == "rank_one" else (p.numel(),) for p in self._parameters]
 
     @th.no_grad()
     def backward(
@@ -106,48 +119,75 @@ class EvolutionStrategy:
     ) -> Tensor:
         """Set each parameter's ``grad`` for an optimizer to follow, and return the members' losses, [P].
 
-        inputs: [B, in]. ``loss_fn`` maps the members' outputs, [P, B, out], to their losses. ``generator`` is a CPU's.
+        inputs: [B, in]. ``loss_fn`` maps the members' outputs, [P, B, out], to their losses: [P, B], or unless the
+        noise is ``"node"``, their means, [P]. ``generator`` is a CPU's.
         """
+        if self.noise == "node":
+            return self._backward_by_nodes(inputs, loss_fn, generator)
         noise = self.sample(generator)
-        losses = loss_fn(self.forward(inputs, noise))
-        weights = (z_score if self.shaping == "z_score" else rank_score)(losses) / (self.population_size * self.sigma)
+        losses = loss_fn(self.forward(inputs, noise)).view(self.population_size, -1).mean(dim=1)
+        weights = SHAPINGS[self.shaping](losses) / (self.population_size * self.sigma)
         for parameter, perturbation in zip(self._parameters, noise, strict=True):
             parameter.grad = perturbation.weighted_sum(weights)
         return losses
 
+    def _backward_by_nodes(
+        self, inputs: Tensor, loss_fn: Callable[[Tensor], Tensor], generator: th.Generator | None
+    ) -> Tensor:
+        # Input b reads a member's numbers from place b on. Its own are independent, and few need to be drawn.
+        numbers = self._draw(self.noise_size(len(inputs)), generator)
+        noise = self._mirror(numbers).unfold(1, sum(self._units), 1).split(self._units, dim=2)
+        x = members = inputs
+        seen: list[tuple[nn.Linear | nn.LayerNorm, Tensor]] = []
+        for layer in self.net:
+            members = layer(members)
+            if isinstance(layer, nn.Linear | nn.LayerNorm):
+                members = th.add(members, noise[len(seen)], alpha=self.sigma)
+                seen.append((layer, x))
+            x = layer(x)
+        losses = loss_fn(members)
+        if losses.shape != members.shape[:2]:
+            raise ValueError(f"Node noise needs a loss for each member and input, [P, B], not {list(losses.shape)}.")
+        weights = SHAPINGS[self.shaping](losses) / (self.population_size * self.sigma * len(inputs))
+        for (layer, x), own in zip(seen, noise, strict=True):
+            credit = (weights[:, :, None] * own).sum(dim=0)
+            layer.bias.grad = credit.sum(dim=0)
+            if isinstance(layer, nn.Linear):
+                layer.weight.grad = credit.t() @ x
+            else:
+                layer.weight.grad = (credit * F.layer_norm(x, layer.normalized_shape, eps=layer.eps)).sum(dim=0)
+        return losses.mean(dim=1)
+
+    def noise_size(self, batch_size: int) -> int:
+        """The random numbers that a member takes."""
+        return sum(self._units) + batch_size - 1 if self.noise == "node" else sum(map(sum, self._factors))
+
+    def _draw(self, size: int, generator: th.Generator | None) -> Tensor:
+        drawn, like = self.population_size // 2 if self.mirrored else self.population_size, self._parameters[0]
+        return th.randn(drawn, size, generator=generator, dtype=like.dtype).to(like.device)
+
+    def _mirror(self, noise: Tensor, sign: int = -1) -> Tensor:
+        return th.cat([noise, sign * noise]) if self.mirrored else noise
+
     def sample(self, generator: th.Generator | None = None) -> list[Perturbation]:
         """Noise for each parameter, in the order of ``net.parameters()``."""
-        drawn = self.population_size // 2 if self.mirrored else self.population_size
-
-        def draw(like: Tensor, *shape: int, negate: bool = True) -> Tensor:
-            noise = th.randn(drawn, *shape, generator=generator, dtype=like.dtype).to(like.device)
-            return th.cat([noise, -noise if negate else noise]) if self.mirrored else noise
-
+        sizes = [size for factors in self._factors for size in factors]
+        parts = iter(self._draw(sum(sizes), generator).split(sizes, dim=1))
         return [
-            Perturbation(draw(p, p.shape[0]), draw(p, p.shape[1], negate=False))
-            if self.noise == "rank_one" and p.ndim == 2
-            else Perturbation(draw(p, *p.shape))
-            for p in self._parameters
+            Perturbation(self._mirror(next(parts)), self._mirror(next(parts), 1))
+            if len(factors) == 2
+            else Perturbation(self._mirror(next(parts)).unflatten(1, parameter.shape))
+            for parameter, factors in zip(self._parameters, self._factors, strict=True)
         ]
 
     @th.no_grad()
     def forward(self, inputs: Tensor, noise: list[Perturbation]) -> Tensor:
         """Every member's outputs: [B, in] to [P, B, out]."""
         size = self.population_size
-        if self._is_compiled(inputs):
-            from sb3_ext.common.compiled_population import run_population
-
-            factors = [factor for perturbation in noise for factor in perturbation if factor is not None]
-            return run_population(self.net, inputs, factors, self.sigma)
         if inputs.is_cpu:
             size = max(_GROUP_ACTIVATIONS // (len(inputs) * self._width), 1)
         groups = (slice(start, start + size) for start in range(0, self.population_size, size))
         return th.cat([self._forward_group(inputs, [n.members(group) for n in noise]) for group in groups])
-
-    def _is_compiled(self, inputs: Tensor) -> bool:
-        work = self.population_size * len(inputs) * sum(parameter.numel() for parameter in self._parameters)
-        fits = self.noise == "rank_one" and inputs.is_cpu and inputs.dtype in (th.float32, th.float64)
-        return work >= _COMPILED_FROM and fits and DirectMlp.supports(self.net)
 
     def _forward_group(self, x: Tensor, noise: list[Perturbation]) -> Tensor:
         perturbations = iter(noise)

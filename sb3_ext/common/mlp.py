@@ -66,6 +66,40 @@ class RunningStandardizer(nn.Module):
         return th.addcmul(self.mean, x, (self.var + 1e-8).sqrt_())
 
 
+class UnitFreeStandardizer(RunningStandardizer):
+    """Gives the same outputs whatever the inputs' units, as it adds no constant to a variance.
+
+    An input that has only ever been 0 or 1 is left as it is: scaled, a rare 1 would drown the other inputs.
+    """
+
+    binary: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.register_buffer("binary", th.ones(size, dtype=th.bool))
+
+    def update(self, x: Tensor) -> None:
+        from sb3_ext.compiled.features import LEAST_VARIANCE, RESOLUTION
+
+        self.count += len(x)
+        share = len(x) / int(self.count)
+        spread, offset = th.var_mean(x - x[0], dim=0, correction=0)  # so that a large offset cancels exactly
+        shift = x[0] - self.mean + offset
+        self.mean.add_(shift, alpha=share)
+        self.var.addcmul_(shift, shift, value=share).mul_(1 - share).add_(spread, alpha=share)
+        self.var.clamp_(min=(RESOLUTION * self.mean).square().clamp(min=LEAST_VARIANCE))
+        self.binary &= ((x == 0) | (x == 1)).all(dim=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return th.where(self.binary, x, (x - self.mean).mul_(self.var.rsqrt())).clamp_(-self.CLIP, self.CLIP)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        if f"{prefix}var" in state_dict and f"{prefix}binary" not in state_dict:  # a RunningStandardizer's
+            state_dict[f"{prefix}var"] = state_dict[f"{prefix}var"] + 1e-8
+            state_dict[f"{prefix}binary"] = th.zeros_like(self.binary)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
 class DirectMlp:
     """Runs a ``make_mlp`` network with ReLU, and its backward pass, as bare kernel calls. Use under ``no_grad``.
 

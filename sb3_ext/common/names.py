@@ -3,10 +3,14 @@
 import sys
 from importlib import import_module
 
-RENAMED_CLASSES: dict[str, str] = {}
+RENAMED_CLASSES = {"sb3_ext.common.sum_tree:SumTree": "sb3_ext.compiled.sum_tree:SumTree"}
 """The present name of each class that a stored file may know by another, both as ``name_of`` gives them."""
 
-RENAMED_ATTRIBUTES: dict[str, dict[str, str | None]] = {}
+RENAMED_ATTRIBUTES: dict[str, dict[str, str | None]] = {
+    "sb3_ext.qep.qep:QEP": dict.fromkeys(
+        ["_strategy", "_q", "_q_target", "_actor", "_online_tensors", "_target_tensors"]
+    ),
+}
 """By a class's present name, what has become of attributes that a checkpoint may hold. None is for one that is gone."""
 
 

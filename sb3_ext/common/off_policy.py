@@ -1,35 +1,18 @@
 """What the algorithms that train a critic from n-step replay share."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.type_aliases import MaybeCallback
+from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn
 from torch import Tensor, nn
 
 from sb3_ext.common import buffers
 from sb3_ext.common.algorithm import SeededAlgorithm
+from sb3_ext.common.checks import find_not_finite
 from sb3_ext.common.encoder import Encoder
-
-_DRAW_FEATURES = 2**18  # the most that are drawn at once
-
-
-class Batch(NamedTuple):
-    """Features are [B, F], actions [B, A] or indices from 0, [B, 1], ``indices`` [B], and the rest [B, 1]."""
-
-    features: Tensor
-    next_features: Tensor
-    next_target_features: Tensor
-    actions: Tensor
-    rewards: Tensor
-    discounts: Tensor  # 0 after termination
-    # Only a batch that was drawn alone has these.
-    observations: Any = None
-    weights: Tensor | None = None
-    indices: Any = None
 
 
 def followed_tensors(encoder: Encoder | None, head: nn.Module) -> list[Tensor]:
@@ -39,26 +22,9 @@ def followed_tensors(encoder: Encoder | None, head: nn.Module) -> list[Tensor]:
 
 
 class ReplayLearner(SeededAlgorithm, OffPolicyAlgorithm):
-    """Its policy has an ``encoder``. A return never runs on from an episode that a reset or a load cut short."""
+    """Stops at a NaN from an environment. No return runs on from an episode that a reset or a load cut short."""
 
     replay_buffer: ReplayBuffer
-
-    @abstractmethod
-    def _draw(self, size: int) -> Batch:
-        """So many transitions, encoded."""
-
-    def _split(self, column: Tensor, parts: int) -> Sequence[Tensor]:
-        return column.chunk(parts)
-
-    def _batches(self, count: int, size: int) -> Iterator[Batch]:
-        """Unless an update changes the next batch, by priorities or a learned encoder, many are drawn at once."""
-        encoder: Any = self.policy.encoder
-        uniform = type(self.replay_buffer) in (buffers.MultiStepReplayBuffer, buffers.DictMultiStepReplayBuffer)
-        together = max(_DRAW_FEATURES // (size * encoder.size), 1) if uniform and not encoder.learns else 1
-        for done in range(0, count, together):
-            parts = min(together, count - done)
-            drawn = self._draw(parts * size)
-            yield from map(Batch, *(self._split(column, parts) for column in drawn[:6])) if parts > 1 else [drawn]
 
     def _setup_learn(
         self,
@@ -71,8 +37,34 @@ class ReplayLearner(SeededAlgorithm, OffPolicyAlgorithm):
         if reset_num_timesteps or self._last_obs is None:  # the environments are about to be reset
             buffers.cut_open_episodes(self.replay_buffer)
         setup = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
-        self._update_current_progress_remaining(self.num_timesteps, max(self._total_timesteps, 1))
+        self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
         return setup
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
+        rollout = super().collect_rollouts(*args, **kwargs)
+        # Training takes its rates from the rollout's start, or a call of `learn` as short as one would have none.
+        self._update_current_progress_remaining(self.num_timesteps - rollout.episode_timesteps, self._total_timesteps)
+        return rollout
+
+    def _store_transition(
+        self,
+        replay_buffer: ReplayBuffer,
+        buffer_action: np.ndarray,
+        new_obs: np.ndarray | dict[str, np.ndarray],
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        self._check_finite("reward", reward)
+        self._check_finite("observation", new_obs)
+        for env in dones.nonzero()[0].tolist():
+            self._check_finite("observation", infos[env].get("terminal_observation", 0), env)
+        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+
+    def _check_finite(self, what: str, values: Any, env: int | None = None) -> None:
+        if found := find_not_finite(what, values, env):
+            what, env, value = found
+            raise FloatingPointError(f"At step {self.num_timesteps:,}, the {what} of environment {env} is {value}.")
 
     def load_replay_buffer(self, path: Any, truncate_last_traj: bool = True) -> None:
         super().load_replay_buffer(path, truncate_last_traj)

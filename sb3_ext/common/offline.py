@@ -122,6 +122,7 @@ class OfflineAlgorithm(SeededAlgorithm):
         progress_bar: bool = False,
     ) -> tuple[int, BaseCallback]:
         self._prepare_data()
+        self._restart_schedules(reset_num_timesteps)
         self.start_time = time.time_ns()
         if reset_num_timesteps:
             self.num_timesteps = 0

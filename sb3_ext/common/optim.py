@@ -80,3 +80,13 @@ class FusedAdam(_EagerOptimizer):
             step=th.zeros((), device=param.device), exp_avg=th.zeros_like(param), exp_avg_sq=th.zeros_like(param)
         )
         return self.state[param]
+
+
+def is_adamw(optimizer: th.optim.Optimizer) -> bool:
+    """Whether it computes what ``FusedAdam`` does, with one group of parameters."""
+    group = optimizer.param_groups[0]
+    if len(optimizer.param_groups) > 1 or group.get("amsgrad") or group.get("maximize"):
+        return False
+    return type(optimizer) in (FusedAdam, th.optim.AdamW) or (
+        type(optimizer) is th.optim.Adam and not group["weight_decay"]
+    )

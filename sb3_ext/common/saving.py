@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -31,11 +31,19 @@ class PickleFreeAlgorithm(BaseAlgorithm):
     algorithm_name: ClassVar[str]
     """Written into the file, so that another algorithm refuses it. Subclasses inherit it."""
 
+    model_format: ClassVar[int] = MODEL_FORMAT
+    """The format that it writes. It reads that and all before."""
+
     schedule_names: ClassVar[tuple[str, ...]] = ("learning_rate",)
     """Attributes that may be any function of the progress. Such a function is saved as a table of its values."""
 
     derived_attributes: ClassVar[tuple[str, ...]] = ()
     """Attributes that ``learn`` makes anew from the others and from its data. No file holds them."""
+
+    @classmethod
+    def former_defaults(cls, model_format: int, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What to add to the arguments ``given`` to a model of that format, to build it today as it was then."""
+        return {}
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "lr_schedule", *self.derived_attributes]
@@ -48,7 +56,7 @@ class PickleFreeAlgorithm(BaseAlgorithm):
         skipped = {*(exclude or ()), *self._excluded_save_params()} - {*(include or ())}
         skipped |= {name.split(".")[0] for name in state_dicts + variables}
         data = {name: self._encode_attribute(name) for name in vars(self) if name not in skipped}
-        data[_HEADER] = {"format": MODEL_FORMAT, "algorithm": self.algorithm_name}
+        data[_HEADER] = {"format": self.model_format, "algorithm": self.algorithm_name}
         with ExitStack() as stack:
             file: Any = path
             if isinstance(path, str | Path):
@@ -87,7 +95,14 @@ class PickleFreeAlgorithm(BaseAlgorithm):
                 stack.callback(file.close)
             # SB3 unpickles no attribute that `custom_objects` has, and here it has them all.
             attributes = cls._read_attributes(file, str(path), custom_objects or {})
-            model = super().load(file, env, device, attributes, print_system_info, force_reset, **kwargs)
+            former = cls.former_defaults(attributes[_HEADER]["format"], attributes)
+            if former and kwargs.get("policy_kwargs", former) == attributes["policy_kwargs"]:
+                del kwargs["policy_kwargs"]  # SB3 would compare them with the completed ones
+            # SB3 replaces only the attributes that the file has, and sets its keyword arguments after them.
+            added = {name: value for name, value in former.items() if name not in attributes}
+            model = super().load(
+                file, env, device, attributes | former, print_system_info, force_reset, **added | kwargs
+            )
         delattr(model, _HEADER)
         return model
 
@@ -106,9 +121,9 @@ class PickleFreeAlgorithm(BaseAlgorithm):
         if _HEADER not in data or data[_HEADER]["algorithm"] != cls.algorithm_name:
             other = data.get(_HEADER, {}).get("algorithm") or data.get("policy_class", {}).get("__module__", "unknown")
             raise ValueError(f"{label} holds a model of another algorithm ({other}), not of {cls.algorithm_name}.")
-        if data[_HEADER]["format"] > MODEL_FORMAT:
+        if data[_HEADER]["format"] > cls.model_format:
             raise ValueError(
-                f"{label} has model format {data[_HEADER]['format']}, but this sb3-ext reads up to {MODEL_FORMAT}. "
+                f"{label} has model format {data[_HEADER]['format']}, but this sb3-ext reads up to {cls.model_format}. "
                 "Upgrade sb3-ext."
             )
         attributes = {}

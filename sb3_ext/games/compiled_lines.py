@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from sb3_ext.compiled.cache import jit
 from sb3_ext.games.lines import DIRECTIONS, EMPTY, LineGame
 from sb3_ext.games.position import Position
 from sb3_ext.games.positions import Positions
@@ -60,7 +61,7 @@ def _place(rules: _Rules, cells: _Array, action: int, player: int) -> bool:
     return longest >= in_a_row
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def _advance(
     rules: _Rules,
     cells: _Array,
@@ -89,7 +90,7 @@ def _advance(
             legal[target, action] = cells[target, action] == EMPTY
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def _observe(cells: _Array, player: _Array, slots: _Array, n_players: int) -> _Array:
     planes = np.empty((len(slots), n_players, cells.shape[1]), np.int8)
     for i, slot in enumerate(slots):
@@ -100,7 +101,7 @@ def _observe(cells: _Array, player: _Array, slots: _Array, n_players: int) -> _A
     return planes
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def _play_out(rules: _Rules, cells: _Array, n_moves: _Array, slots: _Array, draw: float) -> _Array:
     _, _, _, n_players, n_actions, limit = rules
     outcomes = np.zeros((len(slots), n_players), np.float32)

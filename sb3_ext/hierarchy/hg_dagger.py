@@ -181,8 +181,9 @@ class HgDAgger(SeededAlgorithm):
         going, rounds = True, 0
         while going and self.num_timesteps < total_timesteps and self.n_labels < (self.max_labels or np.inf):
             callback.on_rollout_start()
-            spent = max(self.num_timesteps / total_timesteps, self.n_labels / (self.max_labels or np.inf))
-            self._current_progress_remaining = 1 - spent
+            self._update_current_progress_remaining(self.num_timesteps, total_timesteps)
+            labels_left = 1 - self.n_labels / (self.max_labels or np.inf)
+            self._current_progress_remaining = min(self._current_progress_remaining, labels_left)
             self.policy.set_training_mode(False)
             with suppress(_NoLabelsLeftError):
                 steps = min(self.train_freq, -((self.num_timesteps - total_timesteps) // self.n_envs))

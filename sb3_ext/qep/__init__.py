@@ -1,4 +1,4 @@
-from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy
+from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy, TreePolicy
 from sb3_ext.qep.qep import QEP
 
-__all__ = ["QEP", "CnnPolicy", "MlpPolicy", "MultiInputPolicy", "QEPPolicy"]
+__all__ = ["QEP", "CnnPolicy", "MlpPolicy", "MultiInputPolicy", "QEPPolicy", "TreePolicy"]

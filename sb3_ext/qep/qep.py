@@ -1,41 +1,45 @@
 """QEP: a Double-DQN critic, and an actor that an evolution strategy improves against it."""
 
-from functools import partial
-from typing import Any, ClassVar, Literal, Self
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule, TrainFreq, TrainFrequencyUnit
-from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
-from torch import Tensor
+from stable_baselines3.common.type_aliases import (
+    GymEnv,
+    MaybeCallback,
+    RolloutReturn,
+    Schedule,
+    TrainFreq,
+    TrainFrequencyUnit,
+)
+from stable_baselines3.common.utils import update_learning_rate
 
 from sb3_ext.common import buffers, checks
-from sb3_ext.common.compat import discounts_of
-from sb3_ext.common.evolution import EvolutionStrategy, Noise, Shaping
-from sb3_ext.common.losses import double_q_target
-from sb3_ext.common.mlp import DirectMlp
-from sb3_ext.common.off_policy import Batch, ReplayLearner
+from sb3_ext.common.compat import has_attribute
+from sb3_ext.common.evolution import Noise, Shaping, check_population
+from sb3_ext.common.off_policy import ReplayLearner
 from sb3_ext.common.schedules import LinearSchedule, linear, value_at
-from sb3_ext.qep import losses
-from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy
+from sb3_ext.qep import former
+from sb3_ext.qep.exploration import LONG, Explorer, add_return, leading_horizon
+from sb3_ext.qep.learner import Learner
+from sb3_ext.qep.losses import Fitness
+from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy, TreePolicy
 
-_BUFFER_CLASSES: dict[tuple[bool, bool], type[ReplayBuffer]] = {  # by (prioritized, Dict observations)
-    (False, False): buffers.MultiStepReplayBuffer,
-    (False, True): buffers.DictMultiStepReplayBuffer,
-    (True, False): buffers.PrioritizedReplayBuffer,
-    (True, True): buffers.DictPrioritizedReplayBuffer,
-}
+_STEPS_PER_TRAINING, _STEPS_PER_UPDATE = 32, 4  # of all the environments together
 
 
 class QEP(ReplayLearner):
-    """Q-Evolutionary Policy: an off-policy actor-critic for discrete actions.
+    """Q-Evolutionary Policy: an off-policy actor-critic whose actor is evolved against the critic.
 
-    :param policy: ``"MlpPolicy"``, ``"CnnPolicy"``, ``"MultiInputPolicy"`` or a ``QEPPolicy`` class
-    :param env: an environment with ``Discrete`` actions, or its id
+    :param policy: ``"MlpPolicy"``, ``"CnnPolicy"``, ``"MultiInputPolicy"``, ``"TreePolicy"`` or a ``QEPPolicy`` class
+    :param env: an environment, or its id
     :param learning_rate: the critic's rate, a constant or a schedule
     :param actor_learning_rate: the actor's rate, a constant or a schedule
     :param buffer_size: transitions kept
@@ -43,9 +47,10 @@ class QEP(ReplayLearner):
     :param batch_size: transitions in an update
     :param tau: the share of the way that the target moves toward the critic; 1 is a hard copy
     :param gamma: the discount
-    :param train_freq: steps of the vectorized environment between trainings, or ``(n, "episode")``
+    :param train_freq: steps of the vectorized environment between trainings, or ``(n, "episode")``. None is as many as
+        make 32 transitions.
     :param gradient_steps: critic updates in a training. -1 is one for each transition collected. None is one for
-        every 8, or -1 if ``train_freq`` counts episodes.
+        every 4, or -1 if ``train_freq`` counts episodes.
     :param n_steps: rewards in a return before it bootstraps
     :param target_update_interval: critic updates between moves of the target
     :param use_target_network: if false, the critic is its own target
@@ -54,11 +59,14 @@ class QEP(ReplayLearner):
     :param priority_alpha: the power of the priorities
     :param priority_beta: the power of the importance weights, a constant or a schedule
     :param es_interval: critic updates between steps of the evolution strategy
-    :param population_size: perturbed actors scored in such a step
+    :param population_size: perturbed actors scored in such a step. None is 4 with node noise, and otherwise 64.
     :param sigma: the deviation of the perturbations
     :param mirrored: score each perturbation with its negative
-    :param es_noise: ``"rank_one"`` or ``"full"`` perturbations of the weight matrices
-    :param fitness: the ``"expected"`` value over the actor's actions, or that of one ``"sampled"`` action
+    :param es_noise: ``"node"`` perturbs an MLP's biases, anew in each state. ``"rank_one"`` and ``"full"`` perturb
+        all its weights.
+    :param fitness: how close the actor is to the critic's ``"greedy"`` action, weighted by how much the choice matters;
+        the ``"expected"`` value over the actor's actions; or that of one ``"sampled"`` action. None is the first for an
+        MLP, and the second for other actors.
     :param fitness_shaping: weigh members by ``"z_score"`` or by ``"rank"``
     :param normalize_advantage: scale each state's Q-values to one size in the fitness
     :param uniformity_weight: the weight of the pull toward the uniform policy
@@ -68,17 +76,33 @@ class QEP(ReplayLearner):
     :param replay_buffer_class: replaces the buffer that ``prioritized_replay`` and the observations choose
     :param replay_buffer_kwargs: more arguments for the buffer
     :param policy_kwargs: arguments of ``QEPPolicy``
+    :param stats_window_size: the episodes that the logged means are taken over
+    :param tensorboard_log: the folder for TensorBoard's logs, if any
+    :param verbose: 1 prints the metrics, and which path trains
+    :param seed: for the weights, the environment and the model's own generators
+    :param device: where the networks are. Only the CPU is compiled, and for vectors it is the faster.
+    :param short_gamma: a second discount, whose policy is taken while its episodes have clearly higher returns. It does
+        nothing unless it is below ``gamma``.
+    :param advantage_learning: lower a target by this share of how far its action is behind the best one
+    :param cut_returns: stop an n-step return before an action that the critic would not have taken
+    :param actor_share: the share of episodes in which the actor collects. The critic's best actions collect the rest.
+    :param max_action_repeat: the most steps for which a random action is held
+    :param action_sigma: the deviation of the noise on ``Box`` actions in collection, in halves of their range
+    :param use_masking: heed the environment's ``action_masks``, if it has that method, and those given to ``predict``
+    :param compiled: train in numba's kernels where they apply. If false, always train in torch.
     """
 
     algorithm_name = "QEP"
     schedule_names = ("learning_rate", "actor_learning_rate", "priority_beta")
+    derived_attributes = ("_learner", "_masks", "_masked")
+    model_format = 2
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         "MlpPolicy": MlpPolicy,
         "CnnPolicy": CnnPolicy,
         "MultiInputPolicy": MultiInputPolicy,
+        "TreePolicy": TreePolicy,
     }
     policy: QEPPolicy
-    action_space: spaces.Discrete
     replay_buffer: ReplayBuffer
     train_freq: TrainFreq  # type: ignore[assignment]
 
@@ -86,31 +110,31 @@ class QEP(ReplayLearner):
         self,
         policy: str | type[QEPPolicy],
         env: GymEnv | str,
-        learning_rate: float | Schedule = linear(2e-3),
+        learning_rate: float | Schedule = linear(3e-3),
         actor_learning_rate: float | Schedule = linear(1e-2),
         buffer_size: int = 100_000,
         learning_starts: int = 1000,
         batch_size: int = 128,
-        tau: float = 0.02,
+        tau: float = 0.05,
         gamma: float = 0.99,
-        train_freq: int | tuple[int, str] = 32,
+        train_freq: int | tuple[int, str] | None = None,
         gradient_steps: int | None = None,
-        n_steps: int = 5,
+        n_steps: int = 3,
         target_update_interval: int = 1,
         use_target_network: bool = True,
         max_grad_value: float | None = None,
         prioritized_replay: bool = False,
         priority_alpha: float = 0.6,
         priority_beta: float | Schedule = linear(0.4, 1.0),
-        es_interval: int = 5,
-        population_size: int = 64,
+        es_interval: int = 2,
+        population_size: int | None = None,
         sigma: float = 0.1,
         mirrored: bool = True,
-        es_noise: Noise = "rank_one",
-        fitness: Literal["expected", "sampled"] = "expected",
+        es_noise: Noise = "node",
+        fitness: Fitness | None = None,
         fitness_shaping: Shaping = "z_score",
-        normalize_advantage: bool = True,
-        uniformity_weight: float = 0.01,
+        normalize_advantage: bool = False,
+        uniformity_weight: float = 0.0,
         exploration_fraction: float = 0.2,
         exploration_initial_eps: float = 1.0,
         exploration_final_eps: float = 0.05,
@@ -123,6 +147,15 @@ class QEP(ReplayLearner):
         seed: int | None = None,
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
+        *,
+        short_gamma: float = 0.9,
+        advantage_learning: float = 0.5,
+        cut_returns: bool = True,
+        actor_share: float = 0.25,
+        max_action_repeat: int = 100,
+        action_sigma: float = 0.2,
+        use_masking: bool = True,
+        compiled: bool = True,
     ) -> None:
         super().__init__(
             policy,
@@ -133,7 +166,7 @@ class QEP(ReplayLearner):
             batch_size,
             tau,
             gamma,
-            train_freq,
+            train_freq,  # type: ignore[arg-type]
             gradient_steps,  # type: ignore[arg-type]  # `_setup_model` replaces None
             replay_buffer_class=replay_buffer_class,
             replay_buffer_kwargs=replay_buffer_kwargs,
@@ -166,6 +199,18 @@ class QEP(ReplayLearner):
         self.exploration_fraction = exploration_fraction
         self.exploration_initial_eps = exploration_initial_eps
         self.exploration_final_eps = exploration_final_eps
+        self.short_gamma = short_gamma
+        self.advantage_learning = advantage_learning
+        self.cut_returns = cut_returns
+        self.actor_share = actor_share
+        self.max_action_repeat = max_action_repeat
+        self.action_sigma = action_sigma
+        self.use_masking = use_masking
+        self.compiled = compiled
+        self.horizon = LONG
+        """The critic's horizon that teaches the actor: 0 for ``gamma``, or 1 for ``short_gamma``."""
+        self._tallies = [[0.0] * 5 for _ in range(2)]  # of each horizon's returns
+        self._explorer: Explorer | None = None
         if _init_setup_model:
             self._setup_model()
 
@@ -173,34 +218,30 @@ class QEP(ReplayLearner):
         self._check_arguments()
         self._setup_lr_schedule()
         self._setup_generators()
+        if self.train_freq is None:
+            self.train_freq = max(_STEPS_PER_TRAINING // self.n_envs, 1)
         self._convert_train_freq()
         if self.gradient_steps is None:
             frequency, unit = self.train_freq
-            self.gradient_steps = max(frequency * self.n_envs // 8, 1) if unit == TrainFrequencyUnit.STEP else -1
+            self.gradient_steps = (
+                max(frequency * self.n_envs // _STEPS_PER_UPDATE, 1) if unit == TrainFrequencyUnit.STEP else -1
+            )
+        self.policy = self._make_policy()
         self.replay_buffer = self._make_replay_buffer()
-        self.policy = policy = self._make_policy()
-        self._strategy = EvolutionStrategy(
-            policy.actor, self.population_size, self.sigma, self.mirrored, self.es_noise, self.fitness_shaping
-        )
-        self._online_tensors = policy.critic_tensors(target=False)
-        self._target_tensors = policy.critic_tensors(target=True)
-        direct = not policy.encoder.learns and DirectMlp.supports(policy.q_net)
-        self._q, self._q_target, self._actor = (
-            DirectMlp(net) if direct else net for net in (policy.q_net, policy.q_net_target, policy.actor)
-        )
+        self._learner = Learner(self)
+        check_population(self._learner.population_size, self.sigma, self.mirrored, self.fitness_shaping)
 
     def _check_arguments(self) -> None:
-        if not isinstance(self.action_space, spaces.Discrete):
-            raise ValueError(f"QEP takes Discrete actions, not {self.action_space}. SAC and TD3 take continuous ones.")
-        checks.one_of(self, fitness=("expected", "sampled"))
-        checks.at_least(self, 1, "buffer_size batch_size n_steps target_update_interval es_interval")
-        checks.shares(self, "gamma tau uniformity_weight")
+        checks.one_of(self, fitness=(*get_args(Fitness), None), es_noise=get_args(Noise))
+        checks.at_least(self, 1, "buffer_size batch_size n_steps target_update_interval es_interval max_action_repeat")
+        checks.at_least(self, 0, "action_sigma")
+        checks.shares(self, "gamma short_gamma tau uniformity_weight advantage_learning actor_share")
         checks.shares(self, "exploration_fraction exploration_initial_eps exploration_final_eps")
         checks.above_zero_or_none(self, "max_grad_value")
 
     def _make_replay_buffer(self) -> ReplayBuffer:
         is_dict = isinstance(self.observation_space, spaces.Dict)
-        cls = self.replay_buffer_class or _BUFFER_CLASSES[bool(self.prioritized_replay), is_dict]
+        cls = self.replay_buffer_class or buffers.BUFFER_CLASSES[bool(self.prioritized_replay), is_dict]
         kwargs: dict[str, Any] = {"device": self.device, "n_envs": self.n_envs}
         if issubclass(cls, buffers.PrioritizedReplayBuffer):
             kwargs["alpha"] = self.priority_alpha
@@ -224,17 +265,105 @@ class QEP(ReplayLearner):
         schedule = LinearSchedule(self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction)
         return schedule(self._current_progress_remaining)
 
-    @th.no_grad()
+    @property
+    def uncompiled_reason(self) -> str | None:
+        """Why the model trains in torch, or None if it trains in the compiled kernels."""
+        from sb3_ext.qep.compiled.learner import obstacle
+
+        return obstacle(self) if self.compiled else "compiled is False"
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        last_obs, setup = self._last_obs, super()._setup_learn(*args, **kwargs)
+        assert self.env is not None
+        if self._explorer is None or self._last_obs is not last_obs:
+            self._check_finite("observation", self._last_obs)
+            self._explorer = Explorer(self.n_envs, len(self.policy.branches))
+        self._masked = (
+            self.use_masking and not self.policy.branches.continuous and has_attribute(self.env, "action_masks")
+        )
+        if self._masked and not isinstance(self.replay_buffer, buffers.MultiStepReplayBuffer):
+            warnings.warn(
+                f"{type(self.replay_buffer).__name__} keeps no action masks, so the targets ignore them.", stacklevel=4
+            )
+        self._choose_learner(self.batch_size)
+        if self.verbose >= 1:
+            print(
+                f"Training in torch, as {reason}"
+                if (reason := self.uncompiled_reason)
+                else "Training in compiled kernels"
+            )
+        return setup
+
+    def _choose_learner(self, batch_size: int) -> None:
+        from sb3_ext.qep.compiled.learner import CompiledLearner
+
+        if isinstance(buffer := self.replay_buffer, buffers.MultiStepReplayBuffer):
+            if self.cut_returns:
+                buffer.keep_explored()
+            if self._masked:
+                buffer.keep_masks(self.policy.branches.n_options)
+        self._learner = Learner(self) if self.uncompiled_reason else CompiledLearner(self, batch_size)
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
+        self._masks: np.ndarray | None = None  # a callback may have changed the environments since they were read
+        return super().collect_rollouts(*args, **kwargs)
+
+    def _read_masks(self) -> np.ndarray:
+        assert self.env is not None
+        if not self._masked:
+            return np.ones((self.n_envs, self.policy.branches.n_options), bool)
+        return self.policy.branches.read_masks([np.ravel(own) for own in self.env.env_method("action_masks")])
+
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        # The argmax of Gumbel noise plus logits samples from the actor; of the noise alone, uniformly.
-        scores = self._rng.gumbel(size=(n_envs, int(self.action_space.n)))
-        if self.num_timesteps >= learning_starts:
-            features = self.policy.encoder(obs_as_tensor(self._last_obs, self.device))  # type: ignore[arg-type]
-            scores += self._actor(features).cpu().numpy() * (self._rng.random((n_envs, 1)) >= self.exploration_rate)
-        actions = scores.argmax(axis=1) + self.action_space.start
-        return actions, actions
+        assert self._explorer is not None
+        if self._masks is None:  # a rollout's first step
+            self._masks = self._read_masks()
+            if not self._learner.is_current(self.batch_size):
+                self._choose_learner(self.batch_size)
+        branches = self.policy.branches
+        rate = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
+        greedy, outputs = self._learner.evaluate(self._last_obs, self._masks, self._explorer.needs_actor)
+        settings = (
+            float(rate),
+            int(self.max_action_repeat),
+            float(self.action_sigma),
+            branches.starts,
+            branches.continuous,
+        )
+        actions = branches.to_space(
+            self._explorer.choose(settings, self.horizon, greedy, outputs, self._masks, self._rng)
+        )
+        return self.policy.fit_to_space(actions), actions
+
+    def _store_transition(
+        self,
+        replay_buffer: ReplayBuffer,
+        buffer_action: np.ndarray,
+        new_obs: np.ndarray | dict[str, np.ndarray],
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        explorer, masks = self._explorer, self._masks
+        assert explorer is not None
+        assert masks is not None
+        self._masks = next_masks = self._read_masks() if self._masked else masks
+        if isinstance(replay_buffer, buffers.MultiStepReplayBuffer):
+            if replay_buffer.explored is not None:
+                replay_buffer.explored[replay_buffer.pos] = explorer.explored & self.cut_returns
+            if replay_buffer.action_masks is not None and replay_buffer.next_action_masks is not None:
+                replay_buffer.action_masks[replay_buffer.pos] = masks
+                # An environment that timed out is already reset, so its last mask has to stand for the one after it.
+                replay_buffer.next_action_masks[replay_buffer.pos] = np.where(dones[:, None], masks, next_masks)
+        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        competes = self.policy.short_horizon and self.short_gamma < self.gamma
+        for env in explorer.count(reward, dones):
+            if competes and explorer.turns[env] >= 0 and self._n_updates:
+                add_return(self._tallies[explorer.turns[env]], float(explorer.returns[env]), self.num_timesteps)
+                self.horizon = leading_horizon(self._tallies[0], self._tallies[1], self.horizon)
+            explorer.begin_turn(env, self.actor_share, self.horizon if competes else None, self._rng)
 
     def train(self, gradient_steps: int, batch_size: int) -> None:
         self.policy.set_training_mode(True)
@@ -244,83 +373,14 @@ class QEP(ReplayLearner):
         update_learning_rate(self.policy.actor_optimizer, actor_rate)
         if isinstance(self.replay_buffer, buffers.PrioritizedReplayBuffer):
             self.replay_buffer.beta = value_at(self.priority_beta, progress)
-
-        with th.no_grad():
-            for batch in self._batches(gradient_steps, batch_size):
-                errors = self._update_critic(batch)
-                self._n_updates += 1
-                if self.use_target_network and self._n_updates % self.target_update_interval == 0:
-                    th._foreach_lerp_(self._target_tensors, self._online_tensors, self.tau)
-                if isinstance(self.replay_buffer, buffers.PrioritizedReplayBuffer):
-                    self.replay_buffer.update_priorities(batch.indices, errors.cpu().numpy().ravel())
-                if self._n_updates % self.es_interval == 0:
-                    self._update_actor(batch)
-
-        self.logger.record("train/critic_loss", losses.critic_loss(errors, batch.weights).item())
+        if not self._learner.is_current(batch_size):
+            self._choose_learner(batch_size)
+        self._learner.train(gradient_steps, batch_size)
+        self.logger.record("train/gamma", self._learner.gammas(self.gamma)[self.horizon])
         self.logger.record("train/learning_rate", rate)
         self.logger.record("train/actor_learning_rate", actor_rate)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
-
-    def _draw(self, size: int) -> Batch:
-        samples: Any = self.replay_buffer.sample(size, env=self._vec_normalize_env)
-        encoder, target = self.policy.encoder, self.policy.encoder_target if self.use_target_network else None
-        with th.set_grad_enabled(encoder.learns):
-            features = encoder(samples.observations, observe=True)
-        next_features = encoder(samples.next_observations)
-        discounts = discounts_of(samples)
-        return Batch(
-            features,
-            next_features,
-            next_features if target is None else target(samples.next_observations),
-            samples.actions.long() - int(self.action_space.start),
-            samples.rewards,
-            (1 - samples.dones) * (self.gamma if discounts is None else discounts),
-            samples.observations,
-            getattr(samples, "weights", None),
-            getattr(samples, "indices", None),
-        )
-
-    def _update_critic(self, batch: Batch) -> Tensor:
-        """One gradient step. Returns the TD errors, [B, 1]."""
-        next_q = self._q(batch.next_features)
-        next_target_q = self._q_target(batch.next_target_features) if self.use_target_network else next_q
-        target = double_q_target(batch.rewards, batch.discounts, next_q, next_target_q)
-        if isinstance(self._q, DirectMlp):
-            tape: list[Any] = []
-            q = self._q(batch.features, tape)
-            errors = q.gather(1, batch.actions) - target
-            self._q.backward(tape, losses.critic_loss_gradient(errors, batch.weights, batch.actions, q.shape[1]))
-        else:
-            self.policy.optimizer.zero_grad()
-            with th.enable_grad():
-                errors = self._q(batch.features).gather(1, batch.actions) - target
-                losses.critic_loss(errors, batch.weights).backward()
-        if self.max_grad_value is not None:
-            th.nn.utils.clip_grad_value_(self._online_tensors, self.max_grad_value, foreach=True)
-        self.policy.optimizer.step()
-        return errors.detach()
-
-    def _update_actor(self, batch: Batch) -> None:
-        """One step of the evolution strategy."""
-        features = batch.features.detach()
-        if not self.use_target_network:
-            q = self._q(features)
-        elif self.policy.encoder_target is not None:
-            q = self._q_target(self.policy.encoder_target(batch.observations))
-        else:
-            q = self._q_target(features)
-        if self.normalize_advantage:
-            q = losses.unit_advantages(q)
-        draws = None
-        if self.fitness == "sampled":
-            draws = th.rand(self.population_size, len(q), generator=self._torch_generator).to(q.device)
-        loss_fn = partial(losses.actor_loss, q=q, uniformity_weight=self.uniformity_weight, draws=draws)
-        member_losses = self._strategy.backward(features, loss_fn, self._torch_generator)
-        self.policy.actor_optimizer.step()
-        self.logger.record("train/actor_loss", member_losses.mean().item())
-        agreement = self._actor(features).argmax(dim=1) == q.argmax(dim=1)
-        self.logger.record("train/actor_agreement", agreement.float().mean().item())
 
     def learn(
         self,
@@ -333,9 +393,34 @@ class QEP(ReplayLearner):
     ) -> Self:
         return super().learn(total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar)
 
+    def predict(
+        self,
+        observation: np.ndarray | dict[str, np.ndarray],
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The evolved actor's action. The critic plays no part.
+
+        :param action_masks: true for each allowed option, choice after choice, as ``MaskablePPO`` takes them
+        """
+        masks = {"action_masks": action_masks} if self.use_masking and action_masks is not None else {}
+        return self.policy.predict(observation, state, episode_start, deterministic, **masks)
+
+    @classmethod
+    def former_defaults(cls, model_format: int, given: Mapping[str, Any]) -> dict[str, Any]:
+        if model_format > 1:
+            return {}
+        policy = given.get("policy_class") or cls.policy_aliases.get(given.get("policy", ""), QEPPolicy)
+        is_default = getattr(policy, "default_net_arch", None) is QEPPolicy.default_net_arch
+        policy_kwargs = former.policy_arguments(given.get("policy_kwargs") or {}, is_default)
+        return {name: value for name, value in former.ARGUMENTS.items() if name not in given} | {
+            "policy_kwargs": policy_kwargs
+        }
+
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["_strategy", "_q", "_q_target", "_actor", "_online_tensors", "_target_tensors"]
-        return [*super()._excluded_save_params(), *rebuilt]
+        return [*super()._excluded_save_params(), "_explorer"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer", "policy.actor_optimizer"], []

@@ -109,7 +109,7 @@ def test_a_bad_line_is_refused_by_file_and_line(zoo, line, phrases):
         ("--algo qepp", "Did you mean qep?"),
         ("--env CartPol-v1", "Did you mean CartPole-v1?"),
         ("--env nowhere:Thing-v0", "nowhere cannot be imported"),
-        ("--algo qep --env Pendulum-v1", "ddpg, ppo, sac"),
+        ("--algo dqn --env Pendulum-v1", "ddpg, ppo, sac"),
         ("--env tests.toys:Shapes-v0 --env-kwargs observations:text", "Text observations"),
         ("--env tests.toys:Shapes-v0 --env-kwargs actions:Tuple", "No algorithm can"),
         ("--env-kwargs gravty:1", "gravty"),

@@ -41,6 +41,7 @@ def curve(outcome):
     [
         ("qep", "CartPole-v1", {"prioritized_replay": True, "fitness": "sampled"}),
         ("qep", "Shapes-v0", {"env_kwargs": {"observations": "nested"}}),
+        ("qep", "Pendulum-v1", {"policy": "TreePolicy", "env_kwargs": {"max_episode_steps": 10}}),
         ("qep", "Shapes-v0", {"env_kwargs": {"observations": "image"}, "frame_stack": 2}),
         ("dqn", "MountainCar-v0", {"normalize": True, "frame_stack": 3, "eval_max_steps": 20}),
         ("dqn", "Blackjack-v1", {}),

@@ -164,3 +164,16 @@ def test_another_package_registers_an_algorithm(zoo, monkeypatch):
     assert zoo("train --algo mine --final-episodes 1").result["algo"] == "mine"
     assert zoo("train --algo sac").is_refusal("mine")
     assert zoo("train --algo bad").is_refusal("gone:SPEC")
+
+
+@pytest.mark.parametrize("algo", ["qep", "ppo"])
+def test_a_run_says_when_it_has_learned_nothing(zoo, algo):
+    outcome = zoo.train(algo, "Endless-v0", "--eval-freq -1 -n 32", eval_max_steps=20)
+    assert "took the same action" in outcome.err
+    assert "no better than random actions: 20 against 20 on the same 3 episodes" in outcome.err
+
+
+def test_a_run_that_has_learned_is_not_warned(zoo):
+    outcome = zoo("train --algo qep --env tests.toys:Aim-v0 -n 3000 --seed 0")
+    assert outcome.result["mean"] > -0.2
+    assert "Warning" not in outcome.err

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sb3_ext.common import buffers
-from sb3_ext.common.sum_tree import SumTree
+from sb3_ext.compiled.sum_tree import SumTree
 
 BOX, ACTIONS = spaces.Box(-1e6, 1e6, (1,)), spaces.Discrete(2)
 

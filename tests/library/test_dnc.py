@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.func import functional_call
 
 from benchmarks import copy_task
-from sb3_ext.common.simd import lanes
+from sb3_ext.compiled import lanes
 from sb3_ext.dnc import DNC, LSTM, DncState, layer
 from sb3_ext.dnc.compiled import frame
 

@@ -4,7 +4,6 @@ import pytest
 import torch as th
 from torch import nn
 
-from sb3_ext.common import evolution
 from sb3_ext.common.evolution import EvolutionStrategy, rank_score, z_score
 from sb3_ext.common.mlp import make_mlp
 
@@ -38,27 +37,11 @@ def test_a_step_agrees_with_scoring_member_by_member(noise, mirrored, batch, wid
 
 
 @pytest.mark.parametrize("layer_norm", [True, False])
-@pytest.mark.parametrize(
-    ("batch", "sizes", "dtype"),
-    [(1, [1, 1], th.float32), (13, [20, 5, 9, 3], th.float64), (32, [4, 16, 2], th.float32)],
-)
-def test_the_compiled_pass_agrees_with_torchs(monkeypatch, layer_norm, batch, sizes, dtype):
-    net = make_mlp(sizes[0], sizes[1:-1], sizes[-1], nn.ReLU, layer_norm).to(dtype)
-    for parameter in net.parameters():
-        nn.init.normal_(parameter)
-    strategy, x = EvolutionStrategy(net, 6, 0.3), th.randn(batch, sizes[0], dtype=dtype)
-    noise = strategy.sample()
-    expected = strategy.forward(x, noise)
-    monkeypatch.setattr(evolution, "_COMPILED_FROM", 0)
-    monkeypatch.delattr(EvolutionStrategy, "_forward_group")
-    th.testing.assert_close(strategy.forward(x, noise), expected, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize("noise", ["rank_one", "full"])
-def test_the_estimate_points_along_the_true_gradient(noise):
-    net, x = make_mlp(3, [4], 2, nn.Tanh, layer_norm=False), th.randn(16, 3)
+@pytest.mark.parametrize("noise", ["node", "rank_one", "full"])
+def test_the_estimate_points_along_the_true_gradient(noise, layer_norm):
+    net, x = make_mlp(3, [4], 2, nn.Tanh, layer_norm), th.randn(16, 3)
     true = th.cat([g.flatten() for g in th.autograd.grad(net(x).square().mean(), list(net.parameters()))])
-    EvolutionStrategy(net, 4000, 0.01, noise=noise).backward(x, lambda y: y.square().mean(dim=(1, 2)))
+    EvolutionStrategy(net, 4000, 0.01, noise=noise).backward(x, lambda y: y.square().mean(dim=2))
     assert th.cosine_similarity(true, th.cat([p.grad.flatten() for p in net.parameters()]), dim=0) > 0.98
 
 

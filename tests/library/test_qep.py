@@ -2,16 +2,19 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
+from gymnasium import spaces
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_ext import QEP
 from sb3_ext.common.losses import double_q_target
-from sb3_ext.common.mlp import DirectMlp
 from sb3_ext.qep import losses
+from sb3_ext.qep.branches import Branches
+from sb3_ext.qep.exploration import LONG, SHORT, Explorer, add_return, leading_horizon
+from sb3_ext.qep.popart import PopArt
 from tests.driver import TINY, same
-from tests.toys import Counter, Match, Shapes
+from tests.toys import Aim, Counter, Match, Shapes
 
 QUICK = {"learning_starts": 64, "train_freq": 4, "gradient_steps": 2, "es_interval": 1, "batch_size": 32, "tau": 0.2}
 
@@ -30,18 +33,80 @@ def test_double_q_target_by_hand():
     ]
 
 
-def test_critic_loss_and_its_gradient_by_hand():
-    errors, weights = th.tensor([[1.0], [-3]]), th.tensor([[1.0], [0.5]])
+def test_the_critics_errors_and_loss_by_hand():
+    values, best, targets = th.tensor([[3.0], [1]]), th.tensor([[3.0], [5]]), th.tensor([[2.0], [6]])
+    errors = losses.td_errors(values, best, targets, advantage_learning=0.5)
+    assert errors.tolist() == [[1], [-3]]
     assert losses.critic_loss(errors, None) == 5
-    assert losses.critic_loss(errors, weights) == 2.75
-    assert losses.critic_loss_gradient(errors, weights, th.tensor([[1], [0]]), 2).tolist() == [[0, 1], [-1.5, 0]]
+    assert losses.critic_loss(errors, th.tensor([[1.0], [0.5]])) == 2.75
 
 
-def test_actor_loss_by_hand():
-    logits, q = th.tensor([[[1.0, 3]], [[1.0, 1]]]).log(), th.tensor([[4.0, 8]])  # π = (¼, ¾) and (½, ½)
-    assert losses.actor_loss(logits, q, 0.1).tolist() == pytest.approx([0.1 * 0.5 - 0.9 * 7, -0.9 * 6])
-    sampled = losses.actor_loss(logits, q, 0.1, draws=th.tensor([[0.3], [0.3]]))
-    assert sampled.tolist() == pytest.approx([0.1 * 0.5 - 0.9 * 8, -0.9 * 4])
+def test_each_fitness_by_hand():
+    logits = th.tensor([[[1.0, 3]], [[1.0, 1]]]).log()  # π = (¼, ¾) and (½, ½)
+    lesson = losses.make_lesson(Branches(spaces.Discrete(2), False), th.tensor([[0.0, 8]]), None, normalize=False)
+
+    def of(fitness, draws=None):
+        return losses.member_losses(logits, lesson, fitness, 0.1, draws)[:, 0].tolist()
+
+    assert of("expected") == pytest.approx([0.1 * 0.5 - 0.9 * 6, -0.9 * 4])
+    assert of("sampled", th.full((2, 1, 1), 0.3)) == pytest.approx([0.1 * 0.5 - 0.9 * 8, 0])
+    # The best is 4 above the mean, and the weight is the root of that.
+    assert of("greedy") == pytest.approx([0.1 * 0.5 - 0.9 * 2 * np.log(3 / 4), -0.9 * 2 * np.log(1 / 2)])
+
+
+def test_a_factored_critic_by_hand():
+    branches, outputs = Branches(spaces.MultiDiscrete([2, 3]), dueling=True), th.tensor([[1.0, 3, 9, 0, 3, 10]])
+    assert (branches.basis(th.tensor([[1.0, 2]])) * outputs).sum().item() == pytest.approx(10 + (3 - 2) + (3 - 4))
+    assert [part.tolist() for part in branches.greedy(outputs)] == [[[1, 0]], [[1, 5]]]
+    masked = branches.greedy(outputs, th.tensor([[True, True, False, True, True]]))
+    assert [part.tolist() for part in masked] == [[[1, 2]], [[1, 1.5]]]
+
+
+def test_the_best_of_a_polynomial_by_hand():
+    outputs = th.zeros(1, Branches(spaces.Box(0, 1, (1,)), True).n_critic_outputs)
+    outputs[0, :2] = th.tensor([1.0, -1])  # a - (2a² - 1) / 2 is highest at a = ½
+    assert Branches(spaces.Box(0, 1, (1,)), True).greedy(outputs)[0].item() == 0.5
+
+
+def test_popart_takes_the_targets_units_and_keeps_the_values():
+    popart, head, x = PopArt(1), th.nn.Linear(2, 3), th.randn(5, 2)
+    popart.update(th.tensor([[-1.0], [7]]), [head], th.ones(3))
+    assert popart.statistics.tolist() == [[1, 3, 5]]  # √(4² + 3²)
+    before = popart.denormalize(head(x))
+    popart.update(th.tensor([[1003.0], [1003]]), [head], th.ones(3))
+    assert popart.statistics[0, 1].item() == pytest.approx(6)
+    th.testing.assert_close(popart.denormalize(head(x)), before)
+
+
+@pytest.mark.parametrize(
+    ("short_returns", "leader", "after"),
+    [
+        ([9, 11] * 3, LONG, SHORT),
+        ([0, 3] * 3, LONG, LONG),
+        ([0, 3] * 3, SHORT, SHORT),
+        ([0, 1] * 3, SHORT, LONG),
+        ([99], LONG, LONG),
+    ],
+)
+def test_the_short_horizon_needs_a_clear_lead_to_take_over(short_returns, leader, after):
+    long, short = [0.0] * 5, [0.0] * 5
+    for tally, returns in ((long, [0, 2] * 3), (short, short_returns)):
+        for value in returns:
+            add_return(tally, value, step=100)
+    assert long[2:4] == pytest.approx([1, 1])
+    assert leading_horizon(long, short, leader) == after
+
+
+@pytest.mark.parametrize("repeat", [1, 100])
+def test_epsilon_is_the_share_of_random_steps_however_long_they_are_held(repeat):
+    explorer, rng = Explorer(200, 1), np.random.default_rng(0)
+    given = np.zeros((1, 200, 1), np.float32), np.zeros((200, 1), np.float32), np.ones((200, 6), bool)
+    actions = np.array(
+        [explorer.choose((0.3, repeat, 0.0, np.array([0, 6]), True), LONG, *given, rng) for _ in range(600)]
+    )
+    random = actions[200:] != 0
+    assert random.mean() == pytest.approx(0.3, abs=0.02)
+    assert (random & (actions[200:] == actions[199:-1])).any() == (repeat > 1)
 
 
 def test_unit_advantages_by_hand():
@@ -56,7 +121,10 @@ def test_unit_advantages_by_hand():
         {"prioritized_replay": True},
         {"tau": 1.0, "target_update_interval": 10},
         {"use_target_network": False},
-        {"fitness_shaping": "rank", "normalize_advantage": False},
+        {"fitness_shaping": "rank", "normalize_advantage": True},
+        {"compiled": False},
+        {"fitness": "expected", "es_noise": "rank_one"},
+        {"policy_kwargs": {"dueling": False, "popart": False, "short_horizon": False}},
         {"fitness": "sampled", "mirrored": False, "es_noise": "full", "max_grad_value": 1.0},
         {"policy_kwargs": {"activation_fn": th.nn.Tanh, "optimizer_class": th.optim.Adam, "actor_layer_norm": True}},
     ],
@@ -74,28 +142,73 @@ def test_it_learns_from_each_kind_of_observation(policy, kind):
 
 @pytest.mark.long
 def test_the_defaults_learn_cartpole():
-    # At this budget the defaults solve it on about six seeds in ten, and which ones depends on the processor.
-    models = (QEP("MlpPolicy", "CartPole-v1", seed=seed).learn(30_000) for seed in range(1000, 1600, 100))
-    assert any(score(model, gym.make("CartPole-v1"), 10) >= 475 for model in models)
+    assert score(QEP("MlpPolicy", "CartPole-v1", seed=1000).learn(50_000), gym.make("CartPole-v1"), 10) >= 475
+
+
+@pytest.mark.parametrize("actions", ["Box", "MultiDiscrete", "MultiBinary"])
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_the_defaults_learn_each_kind_of_action_in_any_unit(actions, unit):
+    model = QEP("MlpPolicy", Aim(actions, unit), seed=0).learn(4000)
+    assert score(model, Aim(actions, unit), 200) > -0.15 * unit  # random actions get -0.5 or less
+    assert model.predict(model.observation_space.sample())[0] in model.action_space
+
+
+def test_six_choices_of_ten_cost_sixty_outputs():
+    env = Shapes()
+    env.action_space = spaces.MultiDiscrete([10] * 6)
+    policy = QEP("MlpPolicy", env).policy
+    assert (policy.actor[-1].out_features, policy.q_net[-1].out_features) == (60, 2 * 61)
+
+
+class Forbidden(gym.Env):
+    """Action 1 pays 10 but is allowed only in the first step. In the second, the last, action 0 pays 1."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(3, start=-1)
+
+    def reset(self, seed=None, options=None):
+        self.time = 0
+        return np.zeros(1, np.float32), {}
+
+    def action_masks(self):
+        return [True, True, self.time == 0]
+
+    def step(self, action):
+        assert self.action_masks()[action + 1]
+        self.time += 1
+        return np.ones(1, np.float32), float([0, 1, 10][action + 1]), self.time == 2, False, {}
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_masks_hold_in_collection_in_targets_and_in_predict(compiled):
+    model = QEP("MlpPolicy", Forbidden(), seed=0, gamma=0.5, n_steps=1, compiled=compiled, **QUICK).learn(800)
+    assert model.policy.q_values(th.zeros(1, 1))[0, 2].item() == pytest.approx(10 + 0.5 * 1, abs=0.2)
+    first = np.zeros((50, 1), np.float32)
+    assert model.predict(first[0], deterministic=True)[0] == 1
+    assert set(model.predict(first, action_masks=np.tile([True, False, False], (50, 1)))[0]) == {-1}
+    with pytest.raises(ValueError, match="needs 3 flags"):
+        model.predict(first[0], action_masks=np.ones(2, bool))
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("observation", r"At step 70, the observation of environment 0 is nan at index \[1\]"),
+        ("reward", "At step 70, the reward of environment 0 is inf"),
+        ("loss", r"At step \d+, train/critic_loss is inf"),
+    ],
+)
+def test_a_number_that_is_not_finite_stops_the_run_before_the_weights_get_it(fault, message, compiled):
+    model = QEP("MlpPolicy", Counter(fault, at=70), seed=0, compiled=compiled, policy_kwargs={"popart": False}, **QUICK)
+    with pytest.raises(FloatingPointError, match=message):
+        model.learn(500)
+    assert all(parameter.isfinite().all() for parameter in model.policy.parameters())
 
 
 def test_the_critic_bootstraps_through_a_time_out():
     env = gym.wrappers.TimeLimit(Counter(), 2)
     model = QEP("MlpPolicy", env, gamma=0.5, learning_rate=0.005, seed=0, **QUICK).learn(600)
     assert model.policy.q_values(th.full((1, 2), 0.5)).max().item() == pytest.approx(1 / (1 - 0.5), abs=0.1)
-
-
-@pytest.mark.parametrize("prioritized", [False, True])
-def test_the_direct_critic_update_agrees_with_autograd(prioritized, monkeypatch):
-    def trained():
-        options = TINY["qep"] | {"prioritized_replay": prioritized, "max_grad_value": 0.1}
-        return QEP("MlpPolicy", Shapes(), seed=0, policy_kwargs={"optimizer_class": th.optim.SGD}, **options).learn(64)
-
-    direct = trained()
-    monkeypatch.setattr(DirectMlp, "supports", lambda net: False)
-    plain = trained()
-    assert type(direct._q) is not type(plain._q)
-    th.testing.assert_close(direct.policy.q_net.state_dict(), plain.policy.q_net.state_dict())
 
 
 @pytest.mark.parametrize(("interval", "copied"), [(4, True), (3, False)])
@@ -107,7 +220,10 @@ def test_a_hard_target_is_copied_at_its_interval(interval, copied):
 
 def test_predict_follows_the_actor_and_not_the_critic():
     model = QEP("MlpPolicy", Shapes(), seed=0)
-    for net, bias in ((model.policy.actor, th.tensor([1.0, 2, 7]).log()), (model.policy.q_net, th.tensor([9.0, 0, 0]))):
+    for net, bias in (
+        (model.policy.actor, th.tensor([1.0, 2, 7]).log()),
+        (model.policy.q_net, th.tensor([9.0, 0, 0, 0] * 2)),
+    ):
         net[-1].weight.data.zero_()
         net[-1].bias.data.copy_(bias)
     observations = np.zeros((5000, 3), np.float32)
@@ -118,7 +234,8 @@ def test_predict_follows_the_actor_and_not_the_critic():
 @pytest.mark.parametrize(
     ("env", "options", "message"),
     [
-        ("Pendulum-v1", {}, "Discrete actions"),
+        (Shapes(actions="Tuple"), {}, "MultiBinary or Box actions"),
+        ("CartPole-v1", {"es_noise": "pink"}, "'node' or"),
         ("CartPole-v1", {"gamma": 99}, "between 0 and 1"),
         ("CartPole-v1", {"batch_size": 0}, "at least 1"),
         ("CartPole-v1", {"fitness": "best"}, "'expected' or 'sampled'"),

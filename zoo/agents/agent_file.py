@@ -15,6 +15,7 @@ from sb3_ext.common.archives import TooLargeError, check_archive
 from sb3_ext.common.files import atomic_write
 from sb3_ext.common.serialization import decode, encode
 from zoo.agents.normalization import Statistics
+from zoo.config.former import with_former_defaults
 from zoo.config.run_config import RunConfig
 from zoo.config.yaml_file import Located, parse_yaml
 from zoo.errors import InputError, describe, refuse_newer
@@ -80,11 +81,23 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
         ) from error
 
 
+def model_format(archive: zipfile.ZipFile) -> int | None:
+    """None for the model of another library."""
+    return json.loads(archive.read("data")).get("sb3_ext", {}).get("format")
+
+
 def read_record(archive: zipfile.ZipFile) -> tuple[Located, Statistics, History] | None:
-    """The settings, statistics and history in a zip, or None if another program wrote it."""
+    """The settings, statistics and history in a zip, or None if another program wrote it.
+
+    Those of an earlier release's model include the defaults that it had, where they have changed since.
+    """
     if _RECORD not in archive.namelist():
         return None
     record = json.loads(archive.read(_RECORD))
     refuse_newer(str(archive.filename), record["format"], AGENT_FORMAT)
     settings = parse_yaml(archive.read(_CONFIG).decode(), f"{archive.filename}/{_CONFIG}")
-    return settings, decode(record["statistics"]), History(**record["history"])
+    return (
+        with_former_defaults(settings, model_format(archive)),
+        decode(record["statistics"]),
+        History(**record["history"]),
+    )

@@ -30,6 +30,7 @@ _EXTRAS = {
     "box2d": "box2d",
     "mujoco": "mujoco",
     "ale_py": "atari",
+    "minatar": "minatar",
     "montezuma": "atari",
 }  # by a word of the entry point
 

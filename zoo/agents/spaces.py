@@ -36,7 +36,7 @@ def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
         env = _PlainObservations(env, parts)
     if observation_kind(env.observation_space) not in spec.policies:
         env = FlattenObservation(env)
-    if spec.action_masks and not has_attribute(env, "action_masks"):
+    if spec.action_masks and not spec.optional_masks and not has_attribute(env, "action_masks"):
         env = _EveryActionAllowed(env)
     return env
 

@@ -15,6 +15,7 @@ from zoo.errors import InputError, blame_input, suggest
 _SUITES = (
     ("^ALE/|NoFrameskip", "ale_py", "the Atari emulator", install_hint("atari")),
     ("^popgym-", "popgym", "POPGym", install_hint("popgym")),
+    ("^MinAtar/", "sb3_ext.envs.minatar", "MinAtar", install_hint("minatar")),
     # RL Zoo imports these unasked.
     ("BulletEnv-v", "pybullet_envs_gymnasium", "PyBullet", "pip install pybullet-envs-gymnasium"),
     ("^MiniGrid-", "minigrid", "MiniGrid", "pip install minigrid"),

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import gymnasium as gym
 
+from sb3_ext.common.schedules import LinearSchedule
 from zoo.config.arguments import as_mapping, convert
 from zoo.config.env_ids import find_env, is_atari
+from zoo.config.former import former_defaults
 from zoo.config.options import RESERVED_SEEDS, TRAINING_TABLE
 from zoo.config.run_config import TEACHING, RunConfig, check, default_arguments
 from zoo.config.sources import choose_entry, is_one_run, read_conf
@@ -97,6 +99,9 @@ def _of_result(content: Located) -> Located:
     if "scores" not in content or not isinstance(settings, Located) or "algo" not in settings:
         return content
     defaults = json.loads(json.dumps(default_arguments(find_algorithm(str(settings["algo"])))))
+    for key, value in former_defaults(settings.only("algo"), 1).items():
+        if isinstance(value, LinearSchedule) and settings.get(key) == repr(value):  # an earlier default, described
+            settings[key] = f"lin_{value.start}"
     return settings.only(*(key for key in settings if key not in defaults or settings[key] != defaults[key]))
 
 

@@ -1,1 +1,1 @@
-"""An agent as one ONNX graph, from the task's observations to its actions."""
+"""An agent as one ONNX graph, or a tree as Python, from the task's observations to its actions."""

@@ -46,6 +46,7 @@ class Graph(nn.Module):
         } | self.step.first_state
         self.inputs = {"observation" + f"/{leaf.key}" * bool(leaf.path): _zeros(leaf.given) for leaf in self.leaves}
         masked = agent.config.spec.action_masks and has_attribute(task, "action_masks")
+        masked = masked and getattr(agent.model, "use_masking", True)
         if masked and not isinstance(task.action_space, spaces.Box):
             self.inputs["action_masks"] = th.ones(1, count_options(task.action_space), dtype=th.bool)
         if self.state:

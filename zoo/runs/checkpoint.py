@@ -19,10 +19,11 @@ from sb3_ext.common.compat import tensors_only
 from sb3_ext.common.serialization import decode, encode
 from sb3_ext.demos import Demonstrations
 from sb3_ext.envs.scripted_expert import ScriptedExpert
-from zoo.agents.agent_file import Agent, open_zip, read_record
+from zoo.agents.agent_file import Agent, model_format, open_zip, read_record
 from zoo.agents.envs import vec_wrappers
 from zoo.agents.views import Teacher
-from zoo.config.run_config import RunConfig
+from zoo.config.former import with_former_defaults
+from zoo.config.run_config import RunConfig, check
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, refuse_newer
 from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
@@ -73,6 +74,8 @@ class Checkpoint:
     generators: dict[str, Any]
     learner: Snapshot
     envs: list[Snapshot]
+    config: RunConfig
+    """The run's, with the defaults that it began under if those have changed since."""
 
     @classmethod
     def read(cls, path: Path, config: RunConfig) -> "Checkpoint":
@@ -81,6 +84,8 @@ class Checkpoint:
             refuse_newer(str(path), header["format"], CHECKPOINT_FORMAT)
             record = read_record(archive)
             saved = record[0] if record else Located()
+            if (settings := with_former_defaults(config.settings, model_format(archive))) != config.settings:
+                config = check(settings)
             for key in (saved.keys() | config.settings.keys()) - {"format"}:
                 if saved.get(key) != config.settings.get(key):
                     raise InputError(
@@ -88,7 +93,9 @@ class Checkpoint:
                         "A resume changes nothing: undo the edit, or start a new run from the checkpoint with -i."
                     )
             envs = [Snapshot.read(archive, f"zoo/env {rank}") for rank in range(config.n_envs)]
-            return cls(path, header["steps"], decode(header["generators"]), Snapshot.read(archive, _LEARNER), envs)
+            return cls(
+                path, header["steps"], decode(header["generators"]), Snapshot.read(archive, _LEARNER), envs, config
+            )
 
     def restore_learner(self, model: BaseAlgorithm, extras: dict[str, Any]) -> None:
         try:

@@ -42,6 +42,7 @@ from zoo.runs.teaching import Teaching
 from zoo.runs.training_env import make_training_env
 from zoo.runs.warm_start import warm_start
 from zoo.scoring.episodes import Scores
+from zoo.scoring.failure import signs_of_failure
 from zoo.scoring.matches import make_scorer
 from zoo.scoring.provenance import git_state, make_result
 from zoo.scoring.result import Result, read_result
@@ -136,6 +137,9 @@ def resume(
             return read_result(folder.result)
         config, options = check(settings), replace(read_options(folder.arguments), **changes)
         checkpoint = Checkpoint.read(folder.checkpoint, config) if folder.checkpoint.exists() else None
+        if checkpoint is not None and checkpoint.config is not config:
+            config = checkpoint.config
+            write_text(folder.config, config.to_yaml())  # as the next checkpoint will have it
         run, _, callbacks = _build(config, options, stack, folder)
         if checkpoint is None:
             run.say(f"{folder.path} has no checkpoint, so it starts again from step 0.")
@@ -242,6 +246,8 @@ def _finish(run: Run, keeper: Keeper) -> Result:
     write_text(folder.result, result.to_json())
     for path in folder.only_for_resuming:
         path.unlink(missing_ok=True)
+    for warning in signs_of_failure(run.scorer.stage.first, scores):
+        run.warn(warning)
     return result
 
 
@@ -271,7 +277,7 @@ def _explaining_the_end(run: Run, keeper: Keeper, command: str) -> Iterator[None
 
 
 def _cause(run: Run, error: Exception) -> str:
-    if isinstance(error, ZooError):
+    if isinstance(error, ZooError) or (isinstance(error, FloatingPointError) and str(error).startswith("At step")):
         return str(error)
     if isinstance(error, EOFError | ConnectionError) and run.options.vec_env == "subproc":
         return (

@@ -85,7 +85,7 @@ def _take_over(agent: Agent, trained_on: str | None, config: RunConfig, model: B
 
 def _load_replay(model: OffPolicyAlgorithm, path: Path) -> None:
     """Through the algorithm's own method, which unpickles only a file that was written here from plain data."""
-    from sb3_ext.common.sum_tree import SumTree
+    from sb3_ext.compiled.sum_tree import SumTree
 
     with TemporaryDirectory() as folder:
         checked = Path(folder, path.name)

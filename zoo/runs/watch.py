@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from sb3_ext.common.checks import find_not_finite
 from zoo.errors import RunError
 
 
@@ -58,17 +58,9 @@ class Watch(VecEnvWrapper):
 
     def _check(self, what: str, values: Any, rank: int | None = None) -> None:
         """``values`` are those of all the environments, unless ``rank`` is given."""
-        if isinstance(values, dict):
-            for key, part in values.items():
-                self._check(f"{what} {key!r}", part, rank)
-        elif (array := np.asarray(values)).dtype.kind == "f" and not np.isfinite(array).all():
-            index = np.argwhere(~np.isfinite(array))[0].tolist()
-            value = array[tuple(index)]
-            rank = index.pop(0) if rank is None else rank
-            place = f" at index {index}" if index else ""
-            raise RunError(
-                f"At step {self.steps:,}, the {what} of {self.env_id} (environment {rank}) is {value}{place}."
-            )
+        if found := find_not_finite(what, values, rank):
+            what, rank, value = found
+            raise RunError(f"At step {self.steps:,}, the {what} of {self.env_id} (environment {rank}) is {value}.")
 
     def close(self) -> None:
         super().close()

@@ -1,6 +1,6 @@
 """Scores an agent by the returns of seeded episodes."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,6 +33,15 @@ class Scores:
     match: MatchRecord | None = None
     metric: Metric = "return"
     """what ``returns`` holds"""
+    first_action: Any = None
+    varied: bool = False
+    """whether any action was another than the first"""
+
+    def note_actions(self, actions: np.ndarray, rows: Iterable[int]) -> None:
+        if not self.varied:
+            taken = actions[list(rows)]
+            self.first_action = taken[0] if self.first_action is None else self.first_action
+            self.varied = bool((taken != self.first_action).any())
 
     @property
     def mean(self) -> float:
@@ -82,6 +91,7 @@ class Scorer:
 
     def _play_rows(self, agent: Agent, scores: Scores, seed: int, rows: Sequence[int]) -> Iterator[Any]:
         model, stage = agent.model, self.stage
+        masked = self.config.spec.action_masks and stage.has_masks
         action_space, model.action_space = model.action_space, deepcopy(model.action_space)
         model.action_space.seed(seed)  # DQN explores with it
         try:
@@ -91,10 +101,9 @@ class Scorer:
                 state, starts = None, np.ones(EVAL_WIDTH, dtype=bool)
                 while stage.live:
                     self._check_finite("observation", observation)
-                    masks: dict[str, Any] = (
-                        {"action_masks": stage.action_masks()} if self.config.spec.action_masks else {}
-                    )
+                    masks: dict[str, Any] = {"action_masks": stage.action_masks()} if masked else {}
                     actions, state = model.predict(observation, state, starts, scores.deterministic, **masks)
+                    scores.note_actions(actions, stage.live)
                     yield state
                     observation, rewards, starts, _ = self.env.step(actions)
                     self._check_finite("reward", rewards, rows)

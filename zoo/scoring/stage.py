@@ -9,6 +9,7 @@ from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from sb3_ext.common.compat import has_attribute
 from zoo.agents.envs import Episodes
 
 DEFAULT_CAP = 10_000
@@ -33,8 +34,9 @@ class Stage(VecEnv):
         self.lengths = np.zeros(width, dtype=int)
         self.capped = np.zeros(width, dtype=bool)
         self.successes = np.zeros(width)
-        first = self._pool[0]
+        self.first = first = self._pool[0]
         self.task = first.task
+        self.has_masks = has_attribute(first, "action_masks")
         self.cap = cap or (None if first.has_time_limit else DEFAULT_CAP)
         super().__init__(width, first.observation_space, first.action_space)
 

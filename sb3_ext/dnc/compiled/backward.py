@@ -6,9 +6,9 @@ and adds to those of its arguments.
 
 import numpy as np
 
-from sb3_ext.common.simd.lanes import exp, full_like, kernel, magnitude, where
-from sb3_ext.common.simd.matrices import add, add_product, dot, fill, softmax_backward, square
-from sb3_ext.common.simd.views import Matrix
+from sb3_ext.compiled.lanes import exp, full_like, kernel, magnitude, where
+from sb3_ext.compiled.matrices import add, add_product, dot, fill, softmax_backward, square
+from sb3_ext.compiled.views import Matrix
 from sb3_ext.dnc.addressing import MASK_FLOOR, USAGE_FLOOR, WEIGHT_FLOOR
 from sb3_ext.dnc.compiled.forward import columns_of
 from sb3_ext.dnc.compiled.frame import Frame

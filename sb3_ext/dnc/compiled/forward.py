@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sb3_ext.common.simd.lanes import full_like, kernel, log, magnitude, sigmoid, softplus, sqrt, tanh, where
-from sb3_ext.common.simd.matrices import add_product, assign, dot, fill, softmax, square
-from sb3_ext.common.simd.views import Matrix
+from sb3_ext.compiled.lanes import full_like, kernel, log, magnitude, sigmoid, softplus, sqrt, tanh, where
+from sb3_ext.compiled.matrices import add_product, assign, dot, fill, softmax, square
+from sb3_ext.compiled.views import Matrix
 from sb3_ext.dnc.addressing import MASK_FLOOR, NORM_FLOOR, USAGE_FLOOR, WEIGHT_FLOOR
 from sb3_ext.dnc.compiled.frame import Frame
 

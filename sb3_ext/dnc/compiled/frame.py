@@ -11,7 +11,7 @@ from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, models, register_model
 
-from sb3_ext.common.simd.views import matrix_type, view
+from sb3_ext.compiled.views import matrix_type, view
 from sb3_ext.dnc.layout import Shape, Sizes
 
 Frame: TypeAlias = Any

@@ -9,7 +9,7 @@ import torch as th
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from sb3_ext.common.simd.lanes import WIDTH
+from sb3_ext.compiled.lanes import WIDTH
 from sb3_ext.dnc.compiled.frame import frame_table
 from sb3_ext.dnc.compiled.sequence import run_backward, run_forward
 from sb3_ext.dnc.layout import Sizes

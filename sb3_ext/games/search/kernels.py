@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from sb3_ext.compiled.cache import jit
+
 PUCT, GUMBEL, UCT = range(3)
 NONE = -1
 
@@ -126,7 +128,7 @@ def _gumbel_root(node: np.void, edges: _Array, settings: Settings, scratch: _Arr
     return best
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def select(
     trees: _Array,
     nodes: _Array,
@@ -188,7 +190,7 @@ def _prove(at: int, node: np.void, edges: _Array, over: _Array, outcome: _Array,
             outcome[at, p] = outcome[best, p]
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def expand_and_back_up(
     trees: _Array,
     nodes: _Array,
@@ -247,7 +249,7 @@ def expand_and_back_up(
             at = parent
 
 
-@njit(cache=True, error_model="numpy")
+@jit
 def conclude(
     trees: _Array,
     nodes: _Array,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sb3_ext.common.simd.lanes import Lanes, exp, full_like, kernel, where
-from sb3_ext.common.simd.views import Matrix, numbers_of
+from sb3_ext.compiled.lanes import Lanes, exp, full_like, kernel, where
+from sb3_ext.compiled.views import Matrix, numbers_of
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 from numba import types
 from numba.extending import intrinsic
 
-from sb3_ext.common.simd.lanes import WIDTH, LanesType
+from sb3_ext.compiled.lanes import WIDTH, LanesType
 
 Matrix: TypeAlias = Any
 """An array of lanes with two axes. A vector has one row."""

@@ -1,11 +1,11 @@
-"""A numba type for eight floats that are computed as one.
+"""A numba type for eight or sixteen floats that are computed as one.
 
 LLVM turns it into the machine's own vector instructions. Left to itself, it vectorizes few loops this short.
 """
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -18,20 +18,20 @@ WIDTH = 8
 Lanes = Any
 """In annotations: a value of ``LanesType``."""
 
-kernel: Any = register_jitable(error_model="numpy")
-"""Marks a function that only compiled code calls."""
+kernel: Any = register_jitable(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+"""Marks a function that only compiled code calls. It makes no arrays, and so is spared counting references."""
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"lanes({dtype})")
+    def __init__(self, dtype: types.Type, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"lanes({dtype}, {width})")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.width))
 
 
 def _common(*kinds: Any) -> LanesType | None:
@@ -41,35 +41,35 @@ def _common(*kinds: Any) -> LanesType | None:
     return None
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: LanesType) -> Any:
+def spread(context: Any, builder: Any, value: Any, kind: Any, lanes: LanesType) -> Any:
     """A plain number goes into every lane."""
     if isinstance(kind, LanesType):
         return value
     empty, index = ir.Constant(context.get_value_type(lanes), None), ir.IntType(32)
     first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.dtype), index(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(index, WIDTH), None))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(index, lanes.width), None))
 
 
-def _lanewise(emit: Callable[..., Any], kinds: tuple[Any, ...], result: Any = None) -> Any:
+def _lanewise(emit: Callable[..., Any], kinds: tuple[Any, ...], compares: bool = False) -> Any:
     """An intrinsic's signature and code, from ``emit(builder, *vectors)``."""
     if (lanes := _common(*kinds)) is None:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *(_spread(context, builder, *pair, lanes) for pair in zip(values, kinds, strict=True)))
+        return emit(builder, *(spread(context, builder, *pair, lanes) for pair in zip(values, kinds, strict=True)))
 
-    return (result or lanes)(*kinds), generate
+    return (LanesType(types.boolean, lanes.width) if compares else lanes)(*kinds), generate
 
 
-def _define(operators: tuple[Any, ...], emit: Callable[..., Any], result: Any = None) -> None:
-    apply = intrinsic(lambda _, a, b: _lanewise(emit, (a, b), result))
+def _define(operators: tuple[Any, ...], emit: Callable[..., Any], compares: bool = False) -> None:
+    apply = intrinsic(lambda _, a, b: _lanewise(emit, (a, b), compares))
     for function in operators:
         overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if _common(a, b) else None)
 
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, x: Any) -> Any:
-        full_name = f"llvm.{name}.v{WIDTH}{x.type.element.intrinsic_name}"
+        full_name = f"llvm.{name}.v{x.type.count}{x.type.element.intrinsic_name}"
         function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), full_name)
         return builder.call(function, [x])
 
@@ -77,13 +77,13 @@ def _llvm(name: str) -> Callable[..., Any]:
 
 
 _FUSED = ("contract",)  # a multiplication and an addition may become one instruction, but nothing is reordered
-_VERDICTS = LanesType(types.boolean)
 _define((operator.add, operator.iadd), lambda builder, a, b: builder.fadd(a, b, flags=_FUSED))
 _define((operator.sub, operator.isub), lambda builder, a, b: builder.fsub(a, b, flags=_FUSED))
 _define((operator.mul, operator.imul), lambda builder, a, b: builder.fmul(a, b, flags=_FUSED))
 _define((operator.truediv,), lambda builder, a, b: builder.fdiv(a, b))
-_define((operator.lt,), lambda builder, a, b: builder.fcmp_ordered("<", a, b), _VERDICTS)
-_define((operator.le,), lambda builder, a, b: builder.fcmp_ordered("<=", a, b), _VERDICTS)
+_define((operator.lt,), lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
+_define((operator.le,), lambda builder, a, b: builder.fcmp_ordered("<=", a, b), compares=True)
+_define((operator.eq,), lambda builder, a, b: builder.fcmp_ordered("==", a, b), compares=True)
 
 sqrt: Any = intrinsic(lambda _, x: _lanewise(_llvm("sqrt"), (x,)))
 magnitude: Any = intrinsic(lambda _, x: _lanewise(_llvm("fabs"), (x,)))
@@ -97,34 +97,72 @@ def where(_: Any, verdicts: Any, a: Any, b: Any) -> Any:
     lanes: Any = _common(a, b)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        choices = (
-            _spread(context, builder, value, kind, lanes) for value, kind in zip(values[1:], (a, b), strict=True)
-        )
+        choices = (spread(context, builder, value, kind, lanes) for value, kind in zip(values[1:], (a, b), strict=True))
         return builder.select(values[0], *choices)
 
     return lanes(verdicts, a, b), generate
 
 
+def _emit_total(builder: Any, x: Any) -> Any:
+    while (half := x.type.count // 2) > 0:
+        x = builder.fadd(_shuffle(builder, x, x, range(half)), _shuffle(builder, x, x, range(half, 2 * half)))
+    return builder.extract_element(x, ir.IntType(32)(0))
+
+
+def _shuffle(builder: Any, a: Any, b: Any, places: Sequence[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places)))
+
+
+@intrinsic
+def total(_: Any, x: Any) -> Any:
+    """The sum of the lanes."""
+    return x.dtype(x), lambda context, builder, signature, values: _emit_total(builder, values[0])
+
+
+@intrinsic
+def is_zero(_: Any, x: Any) -> Any:
+    """Whether every lane is."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        others = builder.fcmp_unordered("!=", values[0], ir.Constant(values[0].type, None))
+        return builder.icmp_unsigned("==", builder.bitcast(others, ir.IntType(x.width)), ir.IntType(x.width)(0))
+
+    return types.boolean(x), generate
+
+
+@intrinsic
+def interleave(_: Any, a: Any, b: Any) -> Any:
+    """The first and the second half of a[0], b[0], a[1], b[1] and so on."""
+    places, pair = [lane + side for lane in range(a.width) for side in (0, a.width)], types.UniTuple(a, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = [_shuffle(builder, values[0], values[1], half) for half in (places[: a.width], places[a.width :])]
+        return context.make_tuple(builder, pair, halves)
+
+    return pair(a, b), generate
+
+
 # The C library's exp and log take one number at a time. For float32, the functions below work on the bits.
-_INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _MANTISSA_BITS, _BIAS = 23, 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS  # adding it leaves the nearest integer in the lowest bits
 _LN2_HIGH = 0.693359375  # has so few bits that its multiples are exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
 
-def _integers(value: int) -> Any:
-    return ir.Constant(_INTEGERS, [value] * WIDTH)
+def _integers(value: int, like: Any) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), like.type.count), [value] * like.type.count)
 
 
 def _emit_power_of_two(builder: Any, rounded: Any) -> Any:
-    biased = builder.add(builder.bitcast(rounded, _INTEGERS), _integers(_BIAS))
-    return builder.bitcast(builder.shl(biased, _integers(_MANTISSA_BITS)), rounded.type)
+    bias, shift = _integers(_BIAS, rounded), _integers(_MANTISSA_BITS, rounded)
+    biased = builder.add(builder.bitcast(rounded, bias.type), bias)
+    return builder.bitcast(builder.shl(biased, shift), rounded.type)
 
 
 def _emit_exponent(builder: Any, x: Any) -> Any:
-    biased = builder.lshr(builder.bitcast(x, _INTEGERS), _integers(_MANTISSA_BITS))
-    return builder.sitofp(builder.sub(biased, _integers(_BIAS)), x.type)
+    bias, shift = _integers(_BIAS, x), _integers(_MANTISSA_BITS, x)
+    biased = builder.lshr(builder.bitcast(x, bias.type), shift)
+    return builder.sitofp(builder.sub(biased, bias), x.type)
 
 
 _power_of_two = intrinsic(lambda _, rounded: _lanewise(_emit_power_of_two, (rounded,)))
@@ -167,3 +205,9 @@ def tanh(x: Lanes) -> Lanes:
 @kernel
 def softplus(x: Lanes) -> Lanes:
     return where(x < 0, 0, x) + log(1 + exp(0 - magnitude(x)))
+
+
+@kernel
+def clip(x: Lanes, bound: float) -> Lanes:
+    """To ±``bound``. NaN stays NaN."""
+    return where(x < -bound, -bound, where(bound < x, bound, x))

@@ -1,0 +1,189 @@
+"""The forward and backward passes of an ``nn.Sequential`` of Linear, LayerNorm, ReLU and Tanh layers.
+
+A block of samples goes through all the layers while its activations are in the cache. No BLAS is used.
+"""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import nn
+
+from sb3_ext.compiled.lanes import full_like, kernel, sqrt, tanh, total, where
+from sb3_ext.compiled.parameters import is_plain, share_memory
+from sb3_ext.compiled.products import multiply, pack, pack_transposed
+from sb3_ext.compiled.rows import BLOCK, Row, numbers_at, numbers_of, row_at, zeros
+
+LINEAR, NORM, RELU, TANH = range(4)
+_KINDS = {nn.Linear: LINEAR, nn.LayerNorm: NORM, nn.ReLU: RELU, nn.Tanh: TANH}
+
+# `weight` and `bias` are places among the parameters. `input`, `output` and a layer norm's `moments` are on the tape.
+_FIELDS = ("kind", "n_in", "n_out", "weight", "bias", "input", "output", "moments")
+_LAYER = np.dtype([*((name, np.int64) for name in _FIELDS), ("eps", np.float64)])
+Layer = Any
+
+
+class Network(NamedTuple):
+    """An MLP as kernels take it. Make one with ``share_network``."""
+
+    layers: np.ndarray
+    parameters: np.ndarray  # flat, in the order of torch's
+    tape: np.ndarray  # [blocks, length, 16]: each layer's outputs, which an activation overwrites
+    output: int  # where the last layer's are
+    packed: np.ndarray  # this and the next are scratch for products
+    offsets: np.ndarray
+
+
+def supports(net: nn.Module) -> bool:
+    """Whether the kernels compute what ``net`` does."""
+    if type(net) is not nn.Sequential or not len(net) or any(type(layer) not in _KINDS for layer in net):
+        return False
+    kinds = [_KINDS[type(layer)] for layer in net]
+    parameters = list(net.parameters())
+    return (
+        kinds[0] == LINEAR
+        and all(min(pair) < RELU for pair in pairwise(kinds))
+        and len(parameters) == 2 * sum(kind < RELU for kind in kinds)
+        and all(map(is_plain, parameters))
+    )
+
+
+def share_network(net: nn.Sequential, blocks: int) -> Network:
+    """Move the parameters of ``net`` into one array, of which they become views.
+
+    :param net: one that ``supports`` accepts
+    :param blocks: the blocks of 16 samples that the tape has room for
+    """
+    layers, n_parameters, start, length, width = np.zeros(len(net), _LAYER), 0, 0, 0, 0
+    for index, module in enumerate(net):
+        layer: Any = module
+        kind, source, weight, bias = _KINDS[type(layer)], start, n_parameters, n_parameters
+        n_in = layer.in_features if kind == LINEAR else width
+        if kind < RELU:
+            width, bias = len(layer.bias), weight + layer.weight.numel()
+            n_parameters, start, length = bias + width, length, length + width
+        layers[index] = (kind, n_in, width, weight, bias, source, start, 0, getattr(layer, "eps", 0))
+    layers["moments"] = length + 2 * np.arange(len(net))
+    room = max(layers["n_in"].max(), layers["n_out"].max(), BLOCK * blocks) + 2 * BLOCK
+    tape, flat = zeros(blocks, length + 2 * len(net), BLOCK), share_memory(list(net.parameters()))
+    return Network(layers, flat, tape, start, zeros(2, room, BLOCK), np.zeros(room, np.int64))
+
+
+@kernel
+def forward(net: Network, inputs: np.ndarray, block: int) -> Row:
+    """The outputs for one block of ``inputs``, [blocks, n_in, 16]."""
+    x = row_at(inputs, block)
+    for index in range(len(net.layers)):
+        x = apply_layer(net, net.layers[index], x, row_at(net.tape, block))
+    return x
+
+
+@kernel
+def apply_layer(net: Network, layer: Layer, x: Row, tape: Row) -> Row:
+    """The layer's outputs, which it writes to its place on a block's ``tape``."""
+    y, n = tape + layer.output, layer.n_out
+    weight, bias = numbers_at(net.parameters, layer.weight), numbers_at(net.parameters, layer.bias)
+    if layer.kind == LINEAR:
+        packed, offsets = row_at(net.packed, 0), numbers_at(net.offsets, 0)
+        multiply(y, n, weight, layer.n_in, packed, offsets, pack(packed, offsets, x, layer.n_in, 1))
+        for j in range(n):
+            y[j] = y[j] + bias[j]
+    elif layer.kind == NORM:
+        # One pass. Measuring from the first value keeps the two moments from cancelling when the mean is large.
+        first = x[0]
+        sums = squares = full_like(first, 0.0)
+        for j in range(n):
+            sums, squares = sums + (x[j] - first), squares + (x[j] - first) * (x[j] - first)
+        mean, scale = first + sums / n, 1.0 / sqrt((squares - sums * sums / n) / n + layer.eps)
+        tape[layer.moments], tape[layer.moments + 1] = mean, scale
+        for j in range(n):
+            y[j] = (x[j] - mean) * scale * weight[j] + bias[j]
+    elif layer.kind == RELU:
+        for j in range(n):
+            y[j] = x[j] * where(x[j] <= 0.0, full_like(x[j], 0.0), 1.0)  # a bare `where` becomes a slow masked store
+    else:
+        for j in range(n):
+            y[j] = tanh(x[j])
+    return y
+
+
+@kernel
+def backward(net: Network, inputs: np.ndarray, deltas: np.ndarray, gradient: np.ndarray) -> None:
+    """After ``forward`` of every block, set the flat ``gradient`` of the parameters.
+
+    ``deltas`` is shaped as the tape, and has the gradient of the outputs at ``net.output``.
+    """
+    for index in range(len(net.layers) - 1, -1, -1):
+        layer = net.layers[index]
+        if layer.kind < RELU:
+            parameter_gradient(net, layer, net.tape if index else inputs, deltas, gradient)
+        if index:
+            for block in range(len(deltas)):
+                own = row_at(deltas, block)
+                _pass_back(net, layer, row_at(net.tape, block), own + layer.output, own + layer.input)
+
+
+@kernel
+def input_gradient(net: Network, deltas: np.ndarray, d_inputs: np.ndarray) -> None:
+    """As ``backward``, but for the gradient of the inputs, [blocks, n_in, 16], and not that of the parameters."""
+    for block in range(len(deltas)):
+        own = row_at(deltas, block)
+        for index in range(len(net.layers) - 1, -1, -1):
+            layer = net.layers[index]
+            dx = own + layer.input if index else row_at(d_inputs, block)
+            _pass_back(net, layer, row_at(net.tape, block), own + layer.output, dx)
+
+
+@kernel
+def _pass_back(net: Network, layer: Layer, tape: Row, dy: Row, dx: Row) -> None:
+    y, n, weight = tape + layer.output, layer.n_out, numbers_at(net.parameters, layer.weight)
+    if layer.kind == LINEAR:
+        packed, offsets = row_at(net.packed, 0), numbers_at(net.offsets, 0)
+        multiply(dx, layer.n_in, weight, 1, packed, offsets, pack(packed, offsets, dy, n, layer.n_in))
+    elif layer.kind == NORM:
+        x, mean, scale = tape + layer.input, tape[layer.moments], tape[layer.moments + 1]
+        shift = stretch = full_like(mean, 0.0)
+        for j in range(n):
+            shift, stretch = shift + dy[j] * weight[j], stretch + dy[j] * weight[j] * (x[j] - mean)
+        shift, stretch = shift / n, stretch * scale * scale / n
+        for j in range(n):
+            dx[j] = (dy[j] * weight[j] - shift - (x[j] - mean) * stretch) * scale
+    elif layer.kind == RELU:
+        for j in range(n):
+            dx[j] = dy[j] * where(y[j] <= 0.0, full_like(y[j], 0.0), 1.0)
+    else:
+        for j in range(n):
+            dx[j] = dy[j] * (1.0 - y[j] * y[j])
+
+
+@kernel
+def parameter_gradient(
+    net: Network, layer: Layer, source: np.ndarray, deltas: np.ndarray, gradient: np.ndarray
+) -> None:
+    """Set one layer's part of ``gradient`` from the ``deltas`` of its outputs. ``source`` holds its inputs."""
+    d_weight, d_bias = numbers_at(gradient, layer.weight), numbers_at(gradient, layer.bias)
+    for j in range(layer.n_out):
+        shift = gain = full_like(row_at(deltas, 0)[0], 0.0)
+        for block in range(len(deltas)):
+            dy, tape = row_at(deltas, block)[layer.output + j], row_at(net.tape, block)
+            shift = shift + dy
+            if layer.kind == NORM:
+                gain = gain + dy * (tape[layer.input + j] - tape[layer.moments]) * tape[layer.moments + 1]
+        d_bias[j] = total(shift)
+        if layer.kind == NORM:
+            d_weight[j] = total(gain)
+    if layer.kind == NORM:
+        return
+    # The sum runs over samples, so 16 inputs at a time take their place in the lanes.
+    packed, sums, offsets = row_at(net.packed, 0), row_at(net.packed, 1), numbers_at(net.offsets, 0)
+    for first in range(0, layer.n_in, BLOCK):
+        width = min(BLOCK, layer.n_in - first)
+        count = pack_transposed(packed, offsets, source, layer.input + first, width, deltas.shape[1] * BLOCK, sums)
+        multiply(sums, layer.n_out, numbers_of(row_at(deltas, 0) + layer.output), BLOCK, packed, offsets, count)
+        for j in range(layer.n_out):
+            place = layer.weight + j * layer.n_in + first
+            if width == BLOCK:
+                row_at(gradient, place)[0] = sums[j]
+            else:
+                for i in range(width):
+                    numbers_at(gradient, place)[i] = numbers_of(sums + j)[i]

@@ -1,0 +1,85 @@
+"""Parameters in one flat array that torch's tensors are views of, and Adam and Polyak updates of such arrays."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch as th
+from torch import Tensor
+
+from sb3_ext.compiled.lanes import clip, kernel, magnitude, sqrt, where
+from sb3_ext.compiled.rows import BLOCK, count_blocks, row_at, zeros
+
+_NEGLIGIBLE = 1e-30  # a moment is set to 0 below this, before it decays into the subnormal numbers, which are slow
+
+
+class Adam(NamedTuple):
+    """An optimizer's state as kernels take it. Make one with ``share_adam``."""
+
+    gradient: np.ndarray
+    exp_avg: np.ndarray
+    exp_avg_sq: np.ndarray
+    steps: np.ndarray  # torch counts them for each tensor
+    settings: np.ndarray  # see `read_settings`
+
+
+def is_plain(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype == th.float32
+
+
+def share_memory(tensors: Sequence[Tensor]) -> np.ndarray:
+    """Copy the tensors into one array, padded to whole lanes, and make them views of it.
+
+    ``load_state_dict`` of a module keeps them so. That of an optimizer, ``to`` and setting ``data`` do not, which
+    ``data_ptr`` shows.
+    """
+    flat, start = zeros(BLOCK * count_blocks(sum(tensor.numel() for tensor in tensors))), 0
+    for tensor in tensors:
+        view = th.from_numpy(flat[start : start + tensor.numel()]).view(tensor.shape)
+        tensor.data, start = view.copy_(tensor.detach()), start + tensor.numel()
+    return flat
+
+
+def share_adam(optimizer: th.optim.Optimizer) -> Adam:
+    """Share the state of an optimizer that is AdamW by its mathematics, and has one group of parameters."""
+    states = []
+    for parameter in optimizer.param_groups[0]["params"]:
+        first = {"step": th.zeros(()), "exp_avg": th.zeros_like(parameter), "exp_avg_sq": th.zeros_like(parameter)}
+        # Copies, as a loaded state may be another optimizer's own tensors.
+        optimizer.state[parameter] = {key: part.clone() for key, part in (first | optimizer.state[parameter]).items()}
+        states.append(optimizer.state[parameter])
+    means, squares, steps = (
+        share_memory([state[key] for state in states]) for key in ("exp_avg", "exp_avg_sq", "step")
+    )
+    return Adam(zeros(len(means)), means, squares, steps, np.zeros(5))
+
+
+def read_settings(adam: Adam, optimizer: th.optim.Optimizer) -> None:
+    """Take the optimizer's present learning rate and other settings."""
+    group = optimizer.param_groups[0]
+    adam.settings[:] = group["lr"], *group["betas"], group["eps"], group["weight_decay"]
+
+
+@kernel
+def adam_step(parameters: np.ndarray, adam: Adam, max_grad_value: float) -> None:
+    """Follow ``adam.gradient``, each element of it clamped to ±``max_grad_value``."""
+    rate, beta1, beta2, eps = adam.settings[0], adam.settings[1], adam.settings[2], adam.settings[3]
+    for index in range(len(adam.steps)):
+        adam.steps[index] += 1
+    count = float(adam.steps[0])
+    step, correction, decay = rate / (1 - beta1**count), (1 - beta2**count) ** -0.5, 1 - rate * adam.settings[4]
+    values, gradient = row_at(parameters, 0), row_at(adam.gradient, 0)
+    means, squares = row_at(adam.exp_avg, 0), row_at(adam.exp_avg_sq, 0)
+    for i in range(len(parameters) // BLOCK):
+        slope = clip(gradient[i], max_grad_value)
+        mean, square = means[i] * beta1 + slope * (1 - beta1), squares[i] * beta2 + slope * slope * (1 - beta2)
+        means[i], squares[i] = where(magnitude(mean) < _NEGLIGIBLE, 0.0, mean), where(square < _NEGLIGIBLE, 0.0, square)
+        values[i] = values[i] * decay - means[i] * step / (sqrt(squares[i]) * correction + eps)
+
+
+@kernel
+def polyak_update(parameters: np.ndarray, target: np.ndarray, tau: float) -> None:
+    """With ``tau`` at 1, the copy is exact."""
+    new, old = row_at(parameters, 0), row_at(target, 0)
+    for i in range(len(parameters) // BLOCK):
+        old[i] = new[i] - (new[i] - old[i]) * (1 - tau)

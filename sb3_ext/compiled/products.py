@@ -1,0 +1,59 @@
+"""The one matrix product, of plain weights and a row of lanes.
+
+The row is packed first, without its zeros. That makes one-hot and other sparse inputs nearly free.
+"""
+
+import numpy as np
+
+from sb3_ext.compiled.lanes import full_like, interleave, is_zero, kernel
+from sb3_ext.compiled.rows import BLOCK, Pointer, Row, row_at
+
+
+@kernel
+def multiply(out: Row, n: int, weights: Pointer, stride: int, packed: Row, offsets: Pointer, count: int) -> None:
+    """out[j] = Σₖ weights[j · stride + offsets[k]] · packed[k], for j below n and k below count.
+
+    Six sums at a time keep the multipliers busy, and fit AVX2's registers. Past the end, the last is repeated.
+    """
+    for j0 in range(0, n, 6):
+        j1, j2, j3 = min(j0 + 1, n - 1), min(j0 + 2, n - 1), min(j0 + 3, n - 1)
+        j4, j5 = min(j0 + 4, n - 1), min(j0 + 5, n - 1)
+        s0 = s1 = s2 = s3 = s4 = s5 = full_like(out[0], 0.0)
+        for k in range(count):
+            x, at = packed[k], offsets[k]
+            s0, s1 = s0 + x * weights[j0 * stride + at], s1 + x * weights[j1 * stride + at]
+            s2, s3 = s2 + x * weights[j2 * stride + at], s3 + x * weights[j3 * stride + at]
+            s4, s5 = s4 + x * weights[j4 * stride + at], s5 + x * weights[j5 * stride + at]
+        out[j0], out[j1], out[j2], out[j3], out[j4], out[j5] = s0, s1, s2, s3, s4, s5
+
+
+@kernel
+def pack(packed: Row, offsets: Pointer, x: Row, n: int, step: int) -> int:
+    """Keep each x[k] that is not zero, with the offset k · step. Returns how many there are."""
+    count = 0
+    for k in range(n):
+        packed[count], offsets[count] = x[k], k * step
+        count += not is_zero(x[k])
+    return count
+
+
+@kernel
+def pack_transposed(
+    packed: Row, offsets: Pointer, source: np.ndarray, first: int, width: int, step: int, spare: Row
+) -> int:
+    """As ``pack``, for each sample's ``width`` numbers from ``first`` on. Its offset is block · step + lane."""
+    count = 0
+    for block in range(len(source)):
+        now, then = spare, spare + BLOCK
+        for j in range(BLOCK):
+            now[j] = 0.0
+        for j in range(width):
+            now[j] = row_at(source, block)[first + j]
+        for _ in range(4):  # four perfect shuffles transpose 16 × 16 numbers
+            for j in range(BLOCK // 2):
+                then[2 * j], then[2 * j + 1] = interleave(now[j], now[j + BLOCK // 2])
+            now, then = then, now
+        for lane in range(BLOCK):
+            packed[count], offsets[count] = now[lane], block * step + lane
+            count += not is_zero(now[lane])
+    return count

@@ -1,0 +1,89 @@
+"""Draws n-step transitions, uniformly or by priority. The twin is ``sb3_ext.common.buffers``."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sb3_ext.compiled.lanes import kernel
+from sb3_ext.compiled.rows import BLOCK, count_blocks, numbers_at, zeros
+from sb3_ext.compiled.sum_tree import find_leaf, set_leaf
+
+
+class Replay(NamedTuple):
+    """A buffer as it is now. Its arrays are flat, and those that it lacks are empty."""
+
+    rewards: np.ndarray
+    dones: np.ndarray
+    timeouts: np.ndarray
+    explored: np.ndarray
+    n_envs: int
+    newest: int  # the last position written
+    n_steps: int
+    gammas: np.ndarray  # a return is summed with each
+    sums: np.ndarray  # of a sum tree
+    alpha: float
+    beta: float
+    epsilon: float
+    max_priority: np.ndarray  # one number
+
+
+class Transitions(NamedTuple):
+    """A batch of ``size``. Each array is [blocks, 16], and 0 past the batch's end."""
+
+    size: int
+    present: np.ndarray  # 1
+    first: np.ndarray  # where its observation and action are stored
+    last: np.ndarray  # where its next observation is
+    returns: np.ndarray  # this and the next are [gammas, blocks, 16]
+    discounts: np.ndarray  # 0 after termination
+    weights: np.ndarray
+
+
+def make_transitions(size: int, n_gammas: int = 1) -> Transitions:
+    shape = (count_blocks(size), BLOCK)
+    present = zeros(*shape)
+    present.flat[:size] = 1
+    places = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+    return Transitions(size, present, *places, zeros(n_gammas, *shape), zeros(n_gammas, *shape), present.copy())
+
+
+@kernel
+def _following(replay: Replay, index: int) -> int:
+    index += replay.n_envs
+    return index if index < len(replay.rewards) else index - len(replay.rewards)
+
+
+@kernel
+def sample(replay: Replay, draws: np.ndarray, batch: Transitions) -> None:
+    """``draws`` are the transitions' indices; or with priorities, uniform numbers below 1."""
+    firsts, lasts, weights = numbers_at(batch.first, 0), numbers_at(batch.last, 0), numbers_at(batch.weights, 0)
+    leaves, least = len(replay.sums) // 2, np.inf
+    for i in range(batch.size):
+        at = find_leaf(replay.sums, (i + draws[i]) * replay.sums[1] / batch.size) if leaves else int(draws[i])
+        firsts[i], steps = at, 1
+        while steps < replay.n_steps:
+            following = _following(replay, at)
+            is_newest = 0 <= at - replay.newest * replay.n_envs < replay.n_envs
+            if replay.dones[at] or is_newest or (len(replay.explored) and replay.explored[following]):
+                break
+            at, steps = following, steps + 1
+        lasts[i], goes_on = at, 1 - replay.dones[at] * (1 - replay.timeouts[at])
+        for index in range(len(replay.gammas)):
+            at, value, discount = firsts[i], 0.0, 1.0
+            for _ in range(steps):
+                value += discount * replay.rewards[at]
+                at, discount = _following(replay, at), discount * replay.gammas[index]
+            numbers_at(batch.returns, index)[i], numbers_at(batch.discounts, index)[i] = value, discount * goes_on
+        if leaves:
+            least = min(least, replay.sums[leaves + firsts[i]])
+    for i in range(batch.size if leaves else 0):
+        weights[i] = (least / replay.sums[leaves + firsts[i]]) ** replay.beta
+
+
+@kernel
+def update_priorities(replay: Replay, batch: Transitions, errors: np.ndarray) -> None:
+    """Set the batch's priorities, if there are any, from its ``errors``, [blocks, 16]."""
+    for i in range(batch.size if len(replay.sums) else 0):
+        priority = abs(numbers_at(errors, 0)[i]) + replay.epsilon
+        replay.max_priority[0] = max(replay.max_priority[0], priority)
+        set_leaf(replay.sums, numbers_at(batch.first, 0)[i], priority**replay.alpha)

@@ -1,0 +1,118 @@
+"""Batches in blocks of 16 samples, which is how networks take them.
+
+An array [blocks, n, 16] holds n numbers for each sample. A row is a pointer into one: ``row[j]`` is number j of a
+block's 16 samples, as lanes, and ``row + j`` is the row that starts there. So a kernel reads as if for one sample.
+Nothing checks bounds, and a pointer does not keep its array alive.
+"""
+
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch as th
+from llvmlite import ir
+from numba import types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from sb3_ext.compiled.lanes import LanesType, kernel, spread
+
+BLOCK = 16
+
+Row: TypeAlias = Any
+"""In annotations: a value of ``_RowType``."""
+Pointer: TypeAlias = Any
+"""In annotations: a pointer to plain numbers."""
+
+
+def count_blocks(size: int) -> int:
+    return -(-size // BLOCK)
+
+
+def zeros(*shape: int) -> np.ndarray:
+    """Of float32, starting on a cache line as torch's memory does."""
+    return th.zeros(shape, dtype=th.float32, device="cpu").numpy()
+
+
+def to_blocks(batch: np.ndarray) -> np.ndarray:
+    """[B, n] to [blocks, n, 16], filled up with zeros."""
+    padded = np.pad(batch.astype(np.float32), ((0, -len(batch) % BLOCK), (0, 0)))
+    return padded.reshape(-1, BLOCK, batch.shape[1]).transpose(0, 2, 1).copy()
+
+
+def from_blocks(blocks: np.ndarray, size: int) -> np.ndarray:
+    """[blocks, n, 16] to [size, n]."""
+    return blocks.transpose(0, 2, 1).reshape(-1, blocks.shape[1])[:size]
+
+
+class _RowType(types.Type):
+    pass
+
+
+_LANES, _ROW = LanesType(types.float32, BLOCK), _RowType("row")
+_ALIGNMENT = 4  # a row may start at any number
+
+
+@register_model(_RowType)
+class _RowModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _RowType) -> None:
+        super().__init__(manager, kind, ir.VectorType(ir.FloatType(), BLOCK).as_pointer())
+
+
+def _define(operation: Any, result: types.Type, *values: Any) -> Any:
+    @infer_global(operation)
+    class Template(AbstractTemplate):
+        def generic(self, arguments: Any, _: Any) -> Any:
+            return result(_ROW, types.intp, *arguments[2:]) if arguments[0] is _ROW else None
+
+    return lower_builtin(operation, _RowType, types.intp, *values)
+
+
+@_define(operator.add, _ROW)
+def _add(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.gep(values[0], [values[1]])
+
+
+@_define(operator.getitem, _LANES)
+def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(builder.gep(values[0], [values[1]]), align=_ALIGNMENT)
+
+
+@_define(operator.setitem, types.none, types.Any)
+def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    lanes = spread(context, builder, values[2], signature.args[2], _LANES)
+    builder.store(lanes, builder.gep(values[0], [values[1]]), align=_ALIGNMENT)
+    return context.get_dummy_value()
+
+
+def _address_of_item(result: types.Type, array: types.Array) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields = context.make_array(array)(context, builder, values[0])
+        offset = builder.mul(values[1], builder.extract_value(fields.strides, 0))
+        start = builder.gep(builder.bitcast(fields.data, ir.IntType(8).as_pointer()), [offset])
+        return builder.bitcast(start, context.get_value_type(result))
+
+    return result(array, types.intp), generate
+
+
+row_at: Any = intrinsic(lambda _, array, index: _address_of_item(_ROW, array))
+"""The row that starts at ``array[index]``."""
+numbers_at: Any = intrinsic(lambda _, array, index: _address_of_item(types.CPointer(array.dtype), array))
+"""A pointer to the plain numbers that start at ``array[index]``."""
+
+
+@intrinsic
+def numbers_of(_: Any, row: Any) -> Any:
+    """The same memory as plain numbers: sample i's number j is at ``16 * j + i``."""
+    kind = types.CPointer(types.float32)
+    return kind(row), lambda context, builder, signature, values: builder.bitcast(
+        values[0], context.get_value_type(kind)
+    )
+
+
+@kernel
+def scatter(out: np.ndarray, first: int, row: Row) -> None:
+    """Write a block's samples to ``out``, [B, n], from ``first`` on."""
+    for lane in range(min(BLOCK, len(out) - first)):
+        for j in range(out.shape[1]):
+            out[first + lane, j] = numbers_of(row)[BLOCK * j + lane]

@@ -1,0 +1,245 @@
+"""Lends a model's networks, optimizers and replay buffer to the kernels."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
+from torch import nn
+
+from sb3_ext.common import buffers
+from sb3_ext.common.compat import first_values
+from sb3_ext.common.optim import is_adamw
+from sb3_ext.compiled import mlp
+from sb3_ext.compiled.features import DTYPES, Part, Statistics, make_columns
+from sb3_ext.compiled.parameters import read_settings, share_adam
+from sb3_ext.compiled.population import make_population
+from sb3_ext.compiled.replay import Replay, make_transitions
+from sb3_ext.compiled.rows import BLOCK, count_blocks, zeros
+from sb3_ext.qep.branches import GRID, polynomials
+from sb3_ext.qep.compiled import training
+from sb3_ext.qep.compiled.actor import FITNESSES, Actor
+from sb3_ext.qep.compiled.branches import Layout
+from sb3_ext.qep.compiled.critic import Critic, make_batch
+from sb3_ext.qep.learner import Learner
+
+if TYPE_CHECKING:
+    from sb3_ext.qep.qep import QEP
+
+_MOST_DRAWS = 2**22  # random numbers that are drawn for one call of the kernel
+
+
+def obstacle(model: "QEP") -> str | None:
+    """Why the kernels cannot train this model, if they cannot."""
+    policy = model.policy
+    if model.device.type != "cpu":
+        return f"the device is {model.device}"
+    if policy.encoder.learns or type(policy.encoder.extractor) not in (FlattenExtractor, CombinedExtractor):
+        return "the features extractor does more than flatten"
+    if any(space.dtype not in DTYPES for space in (*_leaves(model.observation_space).values(), model.action_space)):
+        return "the kernels do not read a space's dtype"
+    if model.get_vec_normalize_env() is not None:
+        return "the environment has VecNormalize"
+    if type(model.replay_buffer) not in buffers.BUFFER_CLASSES.values():
+        return f"the replay buffer is a {type(model.replay_buffer).__name__}"
+    if isinstance(policy.actor, nn.Sequential) and not _supports(policy.actor, policy.actor_optimizer):
+        return "the actor is not an MLP of ReLU or Tanh that Adam trains"
+    if not _supports(policy.q_net, policy.optimizer) or not mlp.supports(policy.q_net_target):
+        return "the critic is not an MLP of ReLU or Tanh that Adam trains"
+    return None
+
+
+def _supports(net: nn.Module, optimizer: th.optim.Optimizer) -> bool:
+    own, trained = list(net.parameters()), optimizer.param_groups[0]["params"]
+    whole = list(map(id, own)) == list(map(id, trained)) and all(parameter.requires_grad for parameter in own)
+    return mlp.supports(net) and is_adamw(optimizer) and whole
+
+
+def _leaves(nest: Any) -> dict[Any, Any]:
+    return dict(nest.items()) if isinstance(nest, dict | spaces.Dict) else {None: nest}
+
+
+class CompiledLearner(Learner):
+    """An actor that is no MLP, such as a tree, takes its steps in torch after the critic's."""
+
+    def __init__(self, model: "QEP", batch_size: int) -> None:
+        super().__init__(model)
+        policy, branches, blocks = model.policy, model.policy.branches, count_blocks(batch_size)
+        grid = polynomials(th.linspace(-1, 1, GRID)).numpy()
+        layout = Layout(branches.starts, branches.continuous, branches.dueling, grid, branches.constant().numpy())
+        online = mlp.share_network(policy.q_net, blocks)
+        target = mlp.share_network(policy.q_net_target, blocks) if model.use_target_network else online
+        popart = np.zeros((0, 3)) if policy.popart is None else policy.popart.statistics.numpy()
+        self.critic = Critic(online, target, share_adam(policy.optimizer), zeros(*online.tape.shape), popart, layout)
+
+        self.evolves = self.strategy is not None
+        net = mlp.share_network(self.strategy.net, blocks) if self.strategy else online  # else only for its type
+        strategy = self.population_size, model.sigma, model.es_noise, model.fitness_shaping == "rank"
+        self.actor = Actor(
+            make_population(net, *strategy),
+            share_adam(policy.actor_optimizer) if self.evolves else self.critic.adam,
+            FITNESSES.index(self.fitness),
+            bool(model.normalize_advantage),
+            float(model.uniformity_weight),
+        )
+        scaler: Any = policy.encoder.standardizer
+        self.statistics = Statistics(np.zeros(1, np.int64), zeros(0), zeros(0), np.zeros(0, bool))
+        if scaler is not None:
+            self.statistics = Statistics(
+                *(own.view(-1).numpy() for own in (scaler.count, scaler.mean, scaler.var, scaler.binary))
+            )
+
+        self.batch = make_batch(policy.encoder.size, layout, policy.n_horizons, blocks)
+        self.transitions = make_transitions(batch_size, policy.n_horizons)
+        self.sources = self._read_buffer()
+        self._prepare_acting()
+        self._shared = self._what_is_shared()
+        self._addresses = self._find_addresses()
+        self._compile()
+
+    def _compile(self) -> None:
+        """Load the kernels, or compile them, so that a run's first steps do not count that time."""
+        training.evaluate(*self._acting)
+        self._run(np.zeros((0, 0)), zeros(0, 0, 0), zeros(0, 0, 0))
+
+    def _columns(self, observations: Any) -> np.ndarray:
+        policy, arrays = self.model.policy, _leaves(observations)
+        return make_columns(
+            [
+                Part.of(arrays[key], space, 1 / 255 if policy.normalize_images and is_image_space(space) else 1)
+                for key, space in _leaves(policy.observation_space).items()
+            ]
+        )
+
+    def _mask_columns(self, masks: np.ndarray | None) -> np.ndarray:
+        return make_columns([] if masks is None else [Part(masks, masks.shape[-1])])
+
+    def _read_buffer(self) -> training.Sources:
+        buffer: Any = self.model.replay_buffer
+        branches = self.model.policy.branches
+        return training.Sources(
+            self._columns(buffer.observations),
+            self._columns(buffer.next_observations),
+            make_columns([Part(buffer.actions, len(branches), start=branches.first_values)]),
+            self._mask_columns(buffer.action_masks),
+            self._mask_columns(buffer.next_action_masks),
+        )
+
+    def _prepare_acting(self) -> None:
+        policy, n_envs = self.model.policy, self.model.n_envs
+        branches, blocks = policy.branches, count_blocks(n_envs)
+        parts = _leaves(policy.observation_space).items()
+        self._observations = {
+            key: np.full((n_envs, *space.shape), first_values(space), space.dtype) for key, space in parts
+        }
+        self._masks = np.ones((n_envs, branches.n_options), bool)
+        self._greedy = zeros(policy.n_horizons, n_envs, len(branches))
+        self._outputs = zeros(n_envs, branches.n_actor_outputs * self.evolves)
+        self._acting = (
+            *(self.critic.online, self.actor.population.net, self.critic.layout, self.statistics),
+            *(self._columns(self._observations), self._mask_columns(self._masks)),
+            np.arange(blocks * BLOCK).reshape(blocks, BLOCK) % n_envs,
+            *(zeros(blocks, policy.encoder.size, BLOCK), zeros(blocks, branches.n_options, BLOCK)),
+            *(zeros(2, len(branches), BLOCK), self._greedy, self._outputs),
+        )
+
+    def _what_is_shared(self) -> list[Any]:
+        """All whose memory the kernels hold, or held when this was made."""
+        policy, buffer = self.model.policy, self.model.replay_buffer
+        arrays = [*_leaves(buffer.observations).values(), *_leaves(buffer.next_observations).values()]
+        arrays += [getattr(buffer, name) for name in ("actions", "action_masks", "next_action_masks")]
+        return [policy, policy.optimizer.state, policy.actor_optimizer.state, *arrays]
+
+    def _find_addresses(self) -> list[tuple[dict[str, Any], str, int]]:
+        """Of each parameter and buffer, with the dictionary in which its module has it."""
+        tables: list[Any] = [
+            own for module in self.model.policy.modules() for own in (module._parameters, module._buffers)
+        ]
+        return [(own, name, tensor.data_ptr()) for own in tables for name, tensor in own.items() if tensor is not None]
+
+    def is_current(self, batch_size: int) -> bool:
+        return (
+            batch_size == self.transitions.size
+            and list(map(id, self._what_is_shared())) == list(map(id, self._shared))
+            and all(own[name].data_ptr() == address for own, name, address in self._addresses)
+        )
+
+    def evaluate(self, observations: Any, masks: np.ndarray, needs_actor: bool) -> tuple[np.ndarray, np.ndarray]:
+        for key, array in self._observations.items():
+            array[...] = observations if key is None else observations[key]
+        self._masks[...] = masks
+        training.evaluate(*self._acting)
+        return self._greedy, self._outputs if self.evolves else self._actor_outputs(observations, needs_actor)
+
+    def train(self, gradient_steps: int, batch_size: int) -> None:
+        model = self.model
+        read_settings(self.critic.adam, model.policy.optimizer)
+        if self.evolves:
+            read_settings(self.actor.adam, model.policy.actor_optimizer)
+        width = self.strategy.noise_size(batch_size) if self.strategy else 0
+        together = max(_MOST_DRAWS // (batch_size + width * self.population_size), 1)
+        for done in range(0, gradient_steps, together):
+            self._train(min(together, gradient_steps - done), batch_size, width)
+
+    def _train(self, steps: int, batch_size: int, noise_size: int) -> None:
+        model, buffer, before = self.model, self.model.replay_buffer, self.model._n_updates
+        assert isinstance(buffer, buffers.MultiStepReplayBuffer)
+        es_steps = (before + steps) // model.es_interval - before // model.es_interval
+        drawn = self.population_size // 2 if model.mirrored else self.population_size
+        noise = self._draw(th.randn, es_steps * self.evolves, drawn, noise_size)
+        sampled = batch_size * (model.fitness == "sampled")
+        action_draws = self._draw(th.rand, len(noise), self.population_size * len(model.policy.branches), sampled)
+        metrics = self._run(buffer.draw(steps * batch_size).reshape(steps, -1).astype(float), noise, action_draws)
+        self.record("critic_loss", metrics[0])
+        if len(noise):
+            self.record("actor_loss", metrics[1])
+            self.record("actor_agreement", metrics[2])
+        if not self.strategy:
+            self._evolve_apart(before, batch_size)
+
+    def _run(self, draws: np.ndarray, noise: np.ndarray, action_draws: np.ndarray) -> np.ndarray:
+        model, replay, metrics = self.model, self._replay(), np.zeros(3)
+        settings = training.Settings(
+            float(model.advantage_learning),
+            float(model.max_grad_value or np.inf),
+            float(model.tau),
+            int(model.target_update_interval) * bool(model.use_target_network),
+            int(model.es_interval) * self.evolves,
+            model.horizon,
+        )
+        shared = self.critic, self.actor, self.statistics, self.sources, self.transitions, self.batch
+        model._n_updates = training.train(
+            *shared, replay, settings, model._n_updates, draws, noise, action_draws, metrics
+        )
+        if isinstance(model.replay_buffer, buffers.PrioritizedReplayBuffer):
+            model.replay_buffer.max_priority = float(replay.max_priority[0])
+        return metrics
+
+    def _draw(self, sampler: Any, *shape: int) -> np.ndarray:
+        """With room behind it, as the lanes past a batch's end read on."""
+        size = shape[0] * shape[1] * shape[2]
+        numbers = np.zeros(size + BLOCK, np.float32)
+        if size:
+            sampler(size, generator=self.model._torch_generator, out=th.from_numpy(numbers[:size]))
+        return numbers[:size].reshape(shape)
+
+    def _replay(self) -> Replay:
+        buffer: Any = self.model.replay_buffer
+        prioritized = isinstance(buffer, buffers.PrioritizedReplayBuffer)
+        return Replay(
+            rewards=buffer.rewards.ravel(),
+            dones=buffer.dones.ravel(),
+            timeouts=buffer.timeouts.ravel(),
+            explored=np.zeros(0, bool) if buffer.explored is None else buffer.explored.ravel(),
+            n_envs=int(buffer.n_envs),
+            newest=int((buffer.pos - 1) % buffer.buffer_size),
+            n_steps=int(buffer.n_steps),
+            gammas=np.array(self.gammas(buffer.gamma), float),
+            sums=buffer.tree.sums if prioritized else np.zeros(0),
+            alpha=float(buffer.alpha) if prioritized else 0.0,
+            beta=float(buffer.beta) if prioritized else 0.0,
+            epsilon=float(buffer.epsilon) if prioritized else 0.0,
+            max_priority=np.array([buffer.max_priority if prioritized else 0.0]),
+        )

@@ -1,0 +1,98 @@
+"""Who acts in each environment while QEP collects, and which of the critic's horizons does best."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+LONG, SHORT, ACTOR = 0, 1, -1
+
+_LONGEST_TURN = 1000  # steps, in an episode that goes on
+_CHALLENGER_SHARE = 0.2  # of the critic's turns, for the short horizon while the long one leads
+_MEMORY = 0.15  # the share of the steps so far over which a return's weight falls to 1 / e
+_LEAD = 2.0  # the standard errors by which the short horizon must be ahead to take over
+_FEWEST_TURNS = 3
+
+
+class Explorer:
+    """An environment follows the actor or one of the critic's horizons for a turn, which is an episode.
+
+    It holds its random actions in half of its turns. That leads far where steps are small, but not against a wall.
+    """
+
+    def __init__(self, n_envs: int, n_branches: int) -> None:
+        self.turns = np.full(n_envs, LONG)
+        self.holds = np.arange(n_envs) % 2 == 0
+        self.returns = np.zeros(n_envs)
+        self.steps = np.zeros(n_envs, int)
+        self.held = np.zeros((n_envs, n_branches, 2))
+        self.explored = np.zeros(n_envs, bool)
+
+    @property
+    def needs_actor(self) -> bool:
+        return ACTOR in self.turns.tolist()
+
+    def choose(
+        self,
+        settings: tuple[Any, ...],
+        horizon: int,
+        greedy: np.ndarray,
+        outputs: np.ndarray,
+        masks: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """The actions, [n_envs, N]. ``explore`` describes the arguments."""
+        from sb3_ext.qep.compiled import exploration  # a model that only acts need not import numba
+
+        actions = np.empty(self.held.shape[:2], np.float32)
+        draws = rng.random((*actions.shape, exploration.N_DRAWS))
+        exploration.explore(
+            exploration.Exploration(*settings),
+            self.turns,
+            self.holds,
+            horizon,
+            greedy,
+            outputs,
+            masks,
+            draws,
+            self.held,
+            actions,
+            self.explored,
+        )
+        return actions
+
+    def count(self, rewards: np.ndarray, dones: np.ndarray) -> list[int]:
+        """Add a step. Returns the environments whose turn it ends."""
+        self.returns += rewards
+        self.steps += 1
+        return (dones | (self.steps >= _LONGEST_TURN)).nonzero()[0].tolist()
+
+    def begin_turn(self, env: int, actor_share: float, horizon: int | None, rng: np.random.Generator) -> None:
+        """``horizon`` is the one that leads, or None if there is only the long one."""
+        # The long horizon learns more slowly, so it keeps half of the turns even while it is behind.
+        short_share = {None: 0, LONG: _CHALLENGER_SHARE, SHORT: 0.5}[horizon]
+        self.turns[env] = ACTOR if rng.random() < actor_share else SHORT if rng.random() < short_share else LONG
+        self.holds[env] = rng.random() < 0.5
+        self.returns[env] = self.steps[env] = self.held[env] = 0
+
+
+def add_return(tally: list[float], value: float, step: int) -> None:
+    """Update a horizon's weighted record of its returns with that of a turn which ended at ``step``.
+
+    tally: the weights' sum, the sum of their squares, the mean, the variance and the last step; all 0 at first.
+    """
+    weight, squares, mean, var, last = tally
+    decay = min(last / step, 1.0) ** (1 / _MEMORY)
+    weight, squares, shift = weight * decay + 1, squares * decay**2 + 1, value - mean
+    tally[:] = weight, squares, mean + shift / weight, (1 - 1 / weight) * (var + shift**2 / weight), step
+
+
+def leading_horizon(long: list[float], short: list[float], leader: int) -> int:
+    """The short horizon takes over once its returns are clearly higher, and leads for as long as they are higher."""
+    counts = [weight**2 / squares if weight else 0 for weight, squares, *_ in (long, short)]
+    if min(counts) < _FEWEST_TURNS:
+        return leader
+    # Pooled, as a few equal returns would otherwise seem to have no error.
+    var = (counts[0] * long[3] + counts[1] * short[3]) / (sum(counts) - 2)
+    error = math.sqrt(var * (1 / counts[0] + 1 / counts[1]))
+    return SHORT if short[2] - long[2] > (0 if leader == SHORT else _LEAD * error) else LONG

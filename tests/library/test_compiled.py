@@ -1,0 +1,103 @@
+"""The kernels against torch."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch as th
+from hypothesis import given
+from hypothesis import strategies as st
+from numba import njit
+from torch import nn
+
+from sb3_ext.common.mlp import make_mlp
+from sb3_ext.compiled import mlp, parameters
+from sb3_ext.compiled.rows import count_blocks, from_blocks, to_blocks
+
+
+@njit
+def passes(net, inputs, deltas, gradient, d_inputs):
+    for block in range(len(inputs)):
+        mlp.forward(net, inputs, block)
+    mlp.input_gradient(net, deltas.copy(), d_inputs)
+    mlp.backward(net, inputs, deltas, gradient)
+
+
+@given(
+    batch=st.integers(1, 50),
+    sizes=st.lists(st.integers(3, 40), min_size=2, max_size=5),
+    activation=st.sampled_from([nn.ReLU, nn.Tanh]),
+    layer_norm=st.booleans(),
+    sparse=st.booleans(),
+)
+def test_both_passes_agree_with_autograd(batch, sizes, activation, layer_norm, sparse):
+    th.manual_seed(batch)
+    net = make_mlp(sizes[0], sizes[1:-1], sizes[-1], activation, layer_norm)
+    for parameter in net.parameters():
+        nn.init.normal_(parameter, std=0.5)
+    x = (th.randn(batch, sizes[0]) * (th.rand(batch, sizes[0]) < (0.03 if sparse else 1))).requires_grad_()
+    y, slope = net(x), th.randn(batch, sizes[-1])
+    d_x, *d_parameters = th.autograd.grad(y, [x, *net.parameters()], slope)
+
+    shared, inputs = mlp.share_network(net, count_blocks(batch)), to_blocks(x.detach().numpy())
+    outputs = np.s_[:, shared.output : shared.output + sizes[-1]]
+    deltas, gradient, d_inputs = np.zeros_like(shared.tape), np.zeros_like(shared.parameters), np.zeros_like(inputs)
+    deltas[outputs] = to_blocks(slope.numpy())
+    passes(shared, inputs, deltas, gradient, d_inputs)
+    flat = nn.utils.parameters_to_vector(d_parameters)
+    pairs = (
+        (from_blocks(shared.tape[outputs], batch), y),
+        (from_blocks(d_inputs, batch), d_x),
+        (gradient[: len(flat)], flat),
+    )
+    for ours, theirs in pairs:
+        np.testing.assert_allclose(ours, theirs.detach(), atol=1e-4 * (1 + theirs.abs().max().item()))
+
+
+@njit
+def step(values, adam, target):
+    parameters.adam_step(values, adam, 0.5)
+    parameters.polyak_update(values, target, 0.25)
+
+
+def test_adam_and_the_target_move_torchs_own_tensors_as_torch_does():
+    ours = make_mlp(3, [5], 2, nn.ReLU, layer_norm=True)
+    theirs, target, their_target = (deepcopy(ours) for _ in range(3))
+    optimizer, reference = (th.optim.AdamW(net.parameters(), 0.05, weight_decay=0.1) for net in (ours, theirs))
+    values, followed = (parameters.share_memory(list(net.parameters())) for net in (ours, target))
+    adam = parameters.share_adam(optimizer)
+    parameters.read_settings(adam, optimizer)
+    for _ in range(4):
+        reference.zero_grad()
+        theirs(th.randn(8, 3)).square().sum().backward()
+        flat = nn.utils.parameters_to_vector(parameter.grad for parameter in theirs.parameters())
+        adam.gradient[: len(flat)] = flat.numpy()
+        step(values, adam, followed)
+        nn.utils.clip_grad_value_(theirs.parameters(), 0.5)
+        reference.step()
+        for old, new in zip(their_target.parameters(), theirs.parameters(), strict=True):
+            old.data.lerp_(new.data, 0.25)
+    th.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    th.testing.assert_close(target.state_dict(), their_target.state_dict())
+    th.testing.assert_close(optimizer.state_dict()["state"], reference.state_dict()["state"])
+
+    adam.gradient[:] = 0
+    adam.exp_avg[:] = 1e-29
+    for _ in range(30):
+        step(values, adam, followed)
+    assert not adam.exp_avg.any()  # and not subnormal
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        [nn.ReLU(), nn.Linear(2, 2)],
+        [nn.Linear(2, 2), nn.GELU()],
+        [nn.Linear(2, 2, bias=False)],
+        [nn.Linear(2, 2).double()],
+        [nn.Linear(2, 2), nn.Tanh(), nn.ReLU()],
+        [nn.Linear(2, 2)] * 2,
+    ],
+)
+def test_what_the_kernels_would_get_wrong_is_not_supported(layers):
+    assert not mlp.supports(nn.Sequential(*layers))

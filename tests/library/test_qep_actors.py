@@ -1,0 +1,140 @@
+"""Actors that have no gradient: a user's module, and the tree."""
+
+import runpy
+
+import numpy as np
+import pytest
+import torch as th
+from torch import nn
+
+from sb3_ext import QEP
+from sb3_ext.qep import TreePolicy
+from tests.driver import TINY
+from tests.library.test_qep import Forbidden, score
+from tests.toys import Aim, Shapes
+from zoo.agents.envs import make_env
+from zoo.agents.loading import load_agent
+from zoo.agents.views import View
+from zoo.config.yaml_file import Located
+
+UNIT = 1000.0
+
+
+class Thresholds(nn.Module):
+    def __init__(self, start=0.0):
+        super().__init__()
+        self.limits = nn.Parameter(th.full((2,), start))
+
+    def forward(self, observations):
+        return observations > self.limits
+
+
+class InNumPy(Thresholds):
+    def forward(self, observations):
+        return th.as_tensor(observations.numpy() > self.limits.detach().numpy())
+
+
+class Gains(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gains, self.offsets = nn.Parameter(th.zeros(2)), nn.Parameter(th.zeros(2))
+
+    def forward(self, observations):
+        return self.gains * (observations - 100.5 * UNIT) + self.offsets
+
+
+@pytest.mark.parametrize("actor", [Thresholds, pytest.param(InNumPy, marks=pytest.mark.long)])
+def test_thresholds_find_their_place_in_the_observations_own_units(actor, tmp_path):
+    model = QEP("MlpPolicy", Aim("MultiBinary", UNIT), seed=0, policy_kwargs={"actor_class": actor}).learn(6000)
+    model.save(tmp_path / "model")
+    assert QEP.load(tmp_path / "model").policy.actor.module.limits.tolist() == pytest.approx([100_500] * 2, abs=60)
+
+
+def test_gains_of_different_sizes_are_found_together():
+    module = (
+        QEP("MlpPolicy", Aim("Box", UNIT), seed=0, policy_kwargs={"actor_class": Gains}).learn(6000).policy.actor.module
+    )
+    assert module.gains.tolist() == pytest.approx([1 / UNIT, 400 / UNIT], rel=0.2)
+    assert module.offsets.tolist() == pytest.approx([0.5, 700], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "message"),
+    [
+        ({"actor_class": nn.Identity}, "nothing to evolve"),
+        ({"actor_class": nn.Linear, "actor_kwargs": {"in_features": 3, "out_features": 2}}, "an action of Discrete"),
+    ],
+)
+def test_a_module_that_cannot_act_is_refused(kwargs, message):
+    with pytest.raises(ValueError, match=message):
+        QEP("MlpPolicy", Shapes(), policy_kwargs=kwargs, **TINY["qep"]).learn(64)
+
+
+def act_of(source):
+    names = {"__builtins__": {}}
+    exec(source, names)
+    return names["act"]
+
+
+def test_a_tree_finds_the_four_quadrants():
+    model = QEP("TreePolicy", Aim("MultiBinary", UNIT), seed=0, policy_kwargs={"max_leaves": 4}).learn(6000)
+    assert score(model, Aim("MultiBinary", UNIT), 100) > -0.1 * UNIT
+    rules = model.policy.rules()
+    assert rules.count("return") == 4
+    assert [act_of(rules)([100_100, 100_900]), act_of(rules)([100_900, 100_100])] == [[0, 1], [1, 0]]
+
+
+def test_a_trees_rules_take_the_masks_that_it_met():
+    act = act_of(QEP("TreePolicy", Forbidden(), seed=0, gamma=0.5).learn(3000).policy.rules())
+    assert [act([0]), act([1], [True, True, False]), act([0], [True, False, False])] == [1, 0, -1]
+
+
+def randomize(policy, observations):
+    """Make the tree a full one of four leaves, whose splits part these observations."""
+    tree, features = policy.actor, policy.actor_inputs(policy.obs_to_tensor(observations)[0])
+    for node in range(3):
+        feature = int(th.multinomial(features.std(dim=0), 1))
+        tree.nodes[node] = th.tensor([feature, 2 * node + 1, 2 * node + 2])
+        tree.thresholds.data[node] = features[:, feature].mean()
+    tree.nodes[3:, 1:] = th.arange(3, len(tree.nodes))[:, None]
+    tree.ranks[:] = th.cat([th.rand(len(tree.ranks), n).argsort(dim=1) for n in tree.sizes], dim=1)
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions"),
+    [
+        ("box", "offset"),
+        ("offset", "MultiDiscrete"),
+        ("grid", "MultiBinary"),
+        ("nested", "matrix"),
+        ("scalar", "scalar"),
+    ],
+)
+def test_the_exported_rules_act_as_the_agent_does(zoo, observations, actions):
+    kwargs = {"observations": observations, "actions": actions}
+    run = zoo.train("qep", "Shapes-v0", "-n 64 --eval-freq -1", policy="TreePolicy", env_kwargs=kwargs).folder
+    agent, _ = load_agent(run / "Shapes-v0.zip", Located())
+    env = make_env(agent.config)
+    given = [env.task.reset(seed=seed)[0] for seed in range(40)]
+    seen = View(agent.config, env.task, len(given)).see(given, [True] * len(given))
+    randomize(agent.model.policy, seen)
+    agent.save(run / "Shapes-v0.zip")
+    act = runpy.run_path(zoo(f"export {run} -o policy.py").folder)["act"]
+    wanted = [
+        env.get_wrapper_attr("action")(action) if actions in ("offset", "scalar") else action
+        for action in agent.model.predict(seen, deterministic=True)[0]
+    ]
+    assert len(np.unique(wanted, axis=0)) > 1
+    np.testing.assert_allclose([act(observation) for observation in given], wanted, atol=1e-5)
+
+
+def test_only_a_tree_of_plain_observations_is_exported_as_python(zoo):
+    assert zoo(f"export {zoo.train('qep', flags='-n 32').folder} -o policy.py").is_refusal("policy:TreePolicy")
+    stacked = zoo.train("qep", flags="-n 32", policy="TreePolicy", frame_stack=2).folder
+    assert zoo(f"export {stacked} -o policy.py").is_refusal("VecFrameStack")
+
+
+def test_a_tree_policy_is_saved_alone(tmp_path):
+    policy = QEP("TreePolicy", Shapes("dict"), policy_kwargs={"max_leaves": 3}, **TINY["qep"]).learn(200).policy
+    policy.save(tmp_path / "policy.pth")
+    assert TreePolicy.load(tmp_path / "policy.pth").rules() == policy.rules()
