@@ -1,3 +1,4 @@
-# The defaults of the class, on one environment, with the budget of this project's CartPole entry.
-CartPole-v1:
-  n_timesteps: 28_800
+# QEP's `default` entry alone, for measurements that must not use a task's own.
+default:
+  n_timesteps: 100_000
+  n_envs: 8

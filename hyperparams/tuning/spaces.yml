@@ -6,7 +6,7 @@ qep:
   gamma: &gamma [0.9, 0.95, 0.98, 0.99, 0.995]
   n_steps: [1, 3, 5, 10]
   tau: &tau {log: [0.005, 0.1]}
-  advantage_learning: [0.0, 0.5, 0.8]
+  advantage_learning: [0.0, 0.5, 0.7, 0.9]
   exploration_fraction: &exploration {between: [0.05, 0.5]}
 
 advil:

@@ -149,7 +149,7 @@ class QEP(ReplayLearner):
         _init_setup_model: bool = True,
         *,
         short_gamma: float = 0.9,
-        advantage_learning: float = 0.5,
+        advantage_learning: float = 0.7,
         cut_returns: bool = True,
         actor_share: float = 0.25,
         max_action_repeat: int = 100,

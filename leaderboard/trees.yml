@@ -1,0 +1,10 @@
+# QEP with a decision tree as its actor.
+algos: qep
+conf: benchmarks/qep_defaults.yml
+seeds: 5
+eval_freq: -1
+params: {policy: TreePolicy}
+runs:
+  - {envs: CartPole-v1, n_timesteps: 50_000}
+  - {envs: Acrobot-v1}
+  - {envs: MountainCar-v0, n_timesteps: 150_000}
