@@ -1,5 +1,5 @@
 # The settings of QEP in the rltorch library. The budget, the number of updates, the discount, the critic's rate and
-# the exploration are those of this project's CartPole entry, so that only the method differs.
+# the exploration, which it leaves open, suit CartPole.
 CartPole-v1:
   n_timesteps: 28_800
   n_envs: 16
@@ -22,7 +22,15 @@ CartPole-v1:
   fitness_shaping: z_score
   normalize_advantage: false
   actor_learning_rate: 0.01
+  uniformity_weight: 0.01
+  advantage_learning: 0
+  actor_share: 1
+  max_action_repeat: 1
   policy_kwargs:
+    dueling: false
+    popart: false
+    short_horizon: false
+    optimizer_kwargs: {weight_decay: 0}
     net_arch: [125, 125]
     actor_layer_norm: true
     standardize: false

@@ -1,6 +1,6 @@
 """Small runs of every algorithm, as files that another release, another Python or the other SB3 must open.
 
-python -m tests.stored write FOLDER
+python -m tests.stored write FOLDER [ALGO...]
 python -m tests.stored check FOLDER
 """
 
@@ -39,16 +39,16 @@ def _command(algo):
     return "train -conf h.yml --eval-freq -1 --final-episodes 3 --n-eval-envs 3"
 
 
-def write(folder):
+def write(folder, *algorithms):
     zoo = Zoo()
     folder.mkdir(parents=True)
     with chdir(folder):
         assert zoo("record --algo ppo --env CartPole-v1 --episodes 2 --max-steps 30 -o demonstrations.npz").status == 0
-        for algo in ALGORITHMS:
+        for algo in algorithms or ALGORITHMS:
             assert zoo(f"{_command(algo)} -f finished").status == 0
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Keeper, "_on_step", stop_halfway)
-            for algo in WITH_CHECKPOINTS:
+            for algo in filter(WITH_CHECKPOINTS.__contains__, algorithms or ALGORITHMS):
                 assert zoo(f"{_command(algo)} -f stopped").status == 130
         for pattern in ("h.yml", "events.*", "*.monitor.csv", "rl_model_*", ".lock"):
             for path in list(Path().rglob(pattern)):
@@ -77,4 +77,4 @@ def check(folder):
 
 
 if __name__ == "__main__":
-    {"write": write, "check": check}[sys.argv[1]](Path(sys.argv[2]).resolve())
+    {"write": write, "check": check}[sys.argv[1]](Path(sys.argv[2]).resolve(), *sys.argv[3:])

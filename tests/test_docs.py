@@ -41,10 +41,12 @@ def run_examples(page):
 @pytest.mark.slow
 @pytest.mark.usefixtures("zoo")
 def test_the_qep_example():
-    names = {}
-    exec(block("docs/qep.md", "python"), names)
+    names = run_examples("docs/qep.md")
     assert isinstance(names["model"], QEP)
     assert names["mean"] > 100  # random actions get 22
+    assert names["source"].startswith("def act(observation):")
+    for name in ("tree", "own"):
+        assert evaluate_policy(names[name], make_vec_env("CartPole-v1", seed=0), 5)[0] > 100
 
 
 @pytest.mark.slow

@@ -1,11 +1,11 @@
 """Rewrites the tables and plots of the README and the manual from the published result files."""
 
-from leaderboard.tables import control, games, hierarchy, imitation, memory
+from leaderboard.tables import control, games, hierarchy, imitation, memory, untuned
 from leaderboard.tables.common import ROOT, Table
 
 
 def all_tables() -> list[Table]:
-    return [table for suite in (control, games, hierarchy, imitation, memory) for table in suite.tables()]
+    return [table for suite in (control, games, hierarchy, imitation, memory, untuned) for table in suite.tables()]
 
 
 if __name__ == "__main__":

@@ -33,6 +33,11 @@ def jit(function: Callable[..., Any], reads: tuple[ModuleType, ...] = ()) -> Any
     return dispatcher
 
 
+def specialize(dispatcher: Any, *arguments: Any) -> Callable[..., Any]:
+    """A ``jit`` function for arguments of exactly these types. Its calls are quicker, as they check none."""
+    return dispatcher.compile(tuple(map(numba.typeof, arguments)))
+
+
 @cache
 def _fingerprint(folder: Path, modules: tuple[ModuleType, ...]) -> str:
     files = sorted({*_HERE.glob("*.py"), *folder.glob("*.py"), *(Path(str(module.__file__)) for module in modules)})

@@ -18,8 +18,11 @@ WIDTH = 8
 Lanes = Any
 """In annotations: a value of ``LanesType``."""
 
-kernel: Any = register_jitable(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+kernel: Any = register_jitable(**_OPTIONS)
 """Marks a function that only compiled code calls. It makes no arrays, and so is spared counting references."""
+inlined: Any = register_jitable(forceinline=True, **_OPTIONS)
+"""A kernel in an inner loop, whose arguments would take as long to pass as it takes to run."""
 
 
 class LanesType(types.Type):

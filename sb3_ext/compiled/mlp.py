@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import nn
 
-from sb3_ext.compiled.lanes import full_like, kernel, sqrt, tanh, total, where
+from sb3_ext.compiled.lanes import full_like, inlined, kernel, sqrt, tanh, total, where
 from sb3_ext.compiled.parameters import is_plain, share_memory
-from sb3_ext.compiled.products import multiply, pack, pack_transposed
+from sb3_ext.compiled.products import multiply, pack, pack_transposed, rectify
 from sb3_ext.compiled.rows import BLOCK, Row, numbers_at, numbers_of, row_at, zeros
 
 LINEAR, NORM, RELU, TANH = range(4)
@@ -19,7 +19,7 @@ _KINDS = {nn.Linear: LINEAR, nn.LayerNorm: NORM, nn.ReLU: RELU, nn.Tanh: TANH}
 
 # `weight` and `bias` are places among the parameters. `input`, `output` and a layer norm's `moments` are on the tape.
 _FIELDS = ("kind", "n_in", "n_out", "weight", "bias", "input", "output", "moments")
-_LAYER = np.dtype([*((name, np.int64) for name in _FIELDS), ("eps", np.float64)])
+_LAYER = np.dtype([*((name, np.int64) for name in _FIELDS), ("eps", np.float64), ("floor", np.float64)])
 Layer = Any
 
 
@@ -30,8 +30,8 @@ class Network(NamedTuple):
     parameters: np.ndarray  # flat, in the order of torch's
     tape: np.ndarray  # [blocks, length, 16]: each layer's outputs, which an activation overwrites
     output: int  # where the last layer's are
-    packed: np.ndarray  # this and the next are scratch for products
-    offsets: np.ndarray
+    packed: np.ndarray  # [3, n, 16]: scratch for products, whose third row stays 0
+    offsets: np.ndarray  # [2, n], whose second row stays 0, 1, 2 and so on
 
 
 def supports(net: nn.Module) -> bool:
@@ -62,11 +62,12 @@ def share_network(net: nn.Sequential, blocks: int) -> Network:
         if kind < RELU:
             width, bias = len(layer.bias), weight + layer.weight.numel()
             n_parameters, start, length = bias + width, length, length + width
-        layers[index] = (kind, n_in, width, weight, bias, source, start, 0, getattr(layer, "eps", 0))
+        layers[index] = (kind, n_in, width, weight, bias, source, start, 0, getattr(layer, "eps", 0), np.nan)
+    layers["floor"][:-1][layers["kind"][1:] == RELU] = 0
     layers["moments"] = length + 2 * np.arange(len(net))
     room = max(layers["n_in"].max(), layers["n_out"].max(), BLOCK * blocks) + 2 * BLOCK
     tape, flat = zeros(blocks, length + 2 * len(net), BLOCK), share_memory(list(net.parameters()))
-    return Network(layers, flat, tape, start, zeros(2, room, BLOCK), np.zeros(room, np.int64))
+    return Network(layers, flat, tape, start, zeros(3, room, BLOCK), np.tile(np.arange(room), (2, 1)))
 
 
 @kernel
@@ -74,20 +75,25 @@ def forward(net: Network, inputs: np.ndarray, block: int) -> Row:
     """The outputs for one block of ``inputs``, [blocks, n_in, 16]."""
     x = row_at(inputs, block)
     for index in range(len(net.layers)):
-        x = apply_layer(net, net.layers[index], x, row_at(net.tape, block))
+        x = apply_layer(net, net.layers[index], x, row_at(net.tape, block), net.layers[index].floor)
     return x
 
 
-@kernel
-def apply_layer(net: Network, layer: Layer, x: Row, tape: Row) -> Row:
-    """The layer's outputs, which it writes to its place on a block's ``tape``."""
+@inlined
+def apply_layer(net: Network, layer: Layer, x: Row, tape: Row, floor: float) -> Row:
+    """The layer's outputs, which it writes to its place on a block's ``tape``.
+
+    A ReLU does nothing here. The layer before applies it as it writes, given its own ``floor``.
+    """
     y, n = tape + layer.output, layer.n_out
     weight, bias = numbers_at(net.parameters, layer.weight), numbers_at(net.parameters, layer.bias)
     if layer.kind == LINEAR:
         packed, offsets = row_at(net.packed, 0), numbers_at(net.offsets, 0)
-        multiply(y, n, weight, layer.n_in, packed, offsets, pack(packed, offsets, x, layer.n_in, 1))
-        for j in range(n):
-            y[j] = y[j] + bias[j]
+        if layer.weight == 0 and layer.n_in > BLOCK:  # only inputs are often sparse
+            count = pack(packed, offsets, x, layer.n_in, 1)
+        else:
+            packed, offsets, count = x, numbers_at(net.offsets, 1), layer.n_in
+        multiply(y, n, weight, layer.n_in, packed, offsets, count, bias, floor)
     elif layer.kind == NORM:
         # One pass. Measuring from the first value keeps the two moments from cancelling when the mean is large.
         first = x[0]
@@ -97,11 +103,8 @@ def apply_layer(net: Network, layer: Layer, x: Row, tape: Row) -> Row:
         mean, scale = first + sums / n, 1.0 / sqrt((squares - sums * sums / n) / n + layer.eps)
         tape[layer.moments], tape[layer.moments + 1] = mean, scale
         for j in range(n):
-            y[j] = (x[j] - mean) * scale * weight[j] + bias[j]
-    elif layer.kind == RELU:
-        for j in range(n):
-            y[j] = x[j] * where(x[j] <= 0.0, full_like(x[j], 0.0), 1.0)  # a bare `where` becomes a slow masked store
-    else:
+            y[j] = rectify((x[j] - mean) * scale * weight[j] + bias[j], floor)
+    elif layer.kind == TANH:
         for j in range(n):
             y[j] = tanh(x[j])
     return y
@@ -139,7 +142,17 @@ def _pass_back(net: Network, layer: Layer, tape: Row, dy: Row, dx: Row) -> None:
     y, n, weight = tape + layer.output, layer.n_out, numbers_at(net.parameters, layer.weight)
     if layer.kind == LINEAR:
         packed, offsets = row_at(net.packed, 0), numbers_at(net.offsets, 0)
-        multiply(dx, layer.n_in, weight, 1, packed, offsets, pack(packed, offsets, dy, n, layer.n_in))
+        multiply(
+            dx,
+            layer.n_in,
+            weight,
+            1,
+            packed,
+            offsets,
+            pack(packed, offsets, dy, n, layer.n_in),
+            numbers_at(net.packed, 2),
+            np.nan,
+        )
     elif layer.kind == NORM:
         x, mean, scale = tape + layer.input, tape[layer.moments], tape[layer.moments + 1]
         shift = stretch = full_like(mean, 0.0)
@@ -179,7 +192,17 @@ def parameter_gradient(
     for first in range(0, layer.n_in, BLOCK):
         width = min(BLOCK, layer.n_in - first)
         count = pack_transposed(packed, offsets, source, layer.input + first, width, deltas.shape[1] * BLOCK, sums)
-        multiply(sums, layer.n_out, numbers_of(row_at(deltas, 0) + layer.output), BLOCK, packed, offsets, count)
+        multiply(
+            sums,
+            layer.n_out,
+            numbers_of(row_at(deltas, 0) + layer.output),
+            BLOCK,
+            packed,
+            offsets,
+            count,
+            numbers_at(net.packed, 2),
+            np.nan,
+        )
         for j in range(layer.n_out):
             place = layer.weight + j * layer.n_in + first
             if width == BLOCK:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_ext.compiled.lanes import Lanes, full_like, kernel, sqrt, total, where
+from sb3_ext.compiled.lanes import Lanes, full_like, inlined, kernel, sqrt, total, where
 from sb3_ext.compiled.mlp import LINEAR, RELU, Network, apply_layer, forward, parameter_gradient
+from sb3_ext.compiled.products import rectify
 from sb3_ext.compiled.rows import BLOCK, Row, numbers_at, row_at, zeros
 
 NOISES = ("node", "rank_one", "full")
@@ -45,7 +46,7 @@ def begin(population: Population, inputs: np.ndarray) -> None:
         forward(population.net, inputs, block)
 
 
-@kernel
+@inlined
 def perturb(population: Population, noise: np.ndarray, member: int) -> None:
     """``noise`` has a row for each member. Members past its end mirror those before."""
     if population.kind != _NODE:
@@ -62,31 +63,31 @@ def _expand(population: Population, noise: np.ndarray, drawn: int) -> None:
     source, out, used = numbers_at(noise, drawn), numbers_at(population.direction, 0), 0
     for index in range(len(population.net.layers)):
         layer = population.net.layers[index]
-        first = layer.weight
+        first, n_in, n_out = layer.weight, layer.n_in, layer.n_out
         if layer.kind == LINEAR and population.kind == _RANK_ONE:
-            for j in range(layer.n_out):
+            for j in range(n_out):
                 u = source[used + j]
-                for k in range(layer.n_in):
-                    out[first + j * layer.n_in + k] = u * source[used + layer.n_out + k]
-            first, used = layer.bias, used + layer.n_out + layer.n_in
-        if layer.kind < RELU:
-            for i in range(layer.bias + layer.n_out - first):
-                out[first + i] = source[used + i]
-            used += layer.bias + layer.n_out - first
+                for k in range(n_in):
+                    out[first + j * n_in + k] = u * source[used + n_out + k]
+            first, used = layer.bias, used + n_out + n_in
+        rest = layer.bias + n_out - first if layer.kind < RELU else 0
+        for i in range(rest):
+            out[first + i] = source[used + i]
+        used += rest
 
 
-@kernel
+@inlined
 def member_forward(population: Population, noise: np.ndarray, member: int, inputs: np.ndarray, block: int) -> Row:
     """The outputs for one block of the member that ``perturb`` chose."""
     net, x, tape = population.member, row_at(inputs, block), row_at(population.member.tape, 0)
     sigma = population.sigma if member < len(noise) else -population.sigma
-    draws = noise[member % len(noise)]
+    draws = noise[member if member < len(noise) else member - len(noise)]
     for index in range(len(net.layers)):
         layer = net.layers[index]
-        x = apply_layer(net, layer, x, tape)
-        if population.kind == _NODE and layer.kind < RELU:
-            for j in range(layer.n_out):
-                x[j] = x[j] + row_at(draws, BLOCK * block + layer.output + j)[0] * sigma
+        first, floor, noisy = BLOCK * block + layer.output, layer.floor, population.kind == _NODE and layer.kind < RELU
+        x = apply_layer(net, layer, x, tape, np.nan if noisy else floor)
+        for j in range(layer.n_out if noisy else 0):
+            x[j] = rectify(x[j] + row_at(draws, first + j)[0] * sigma, floor)
     return x
 
 

@@ -5,13 +5,29 @@ The row is packed first, without its zeros. That makes one-hot and other sparse 
 
 import numpy as np
 
-from sb3_ext.compiled.lanes import full_like, interleave, is_zero, kernel
+from sb3_ext.compiled.lanes import Lanes, full_like, inlined, interleave, is_zero, kernel, where
 from sb3_ext.compiled.rows import BLOCK, Pointer, Row, row_at
 
 
+@inlined
+def rectify(x: Lanes, floor: float) -> Lanes:
+    """ReLU if ``floor`` is 0, and no change if it is NaN. A NaN in ``x`` stays."""
+    return where(x <= floor, 0.0, x)
+
+
 @kernel
-def multiply(out: Row, n: int, weights: Pointer, stride: int, packed: Row, offsets: Pointer, count: int) -> None:
-    """out[j] = Σₖ weights[j · stride + offsets[k]] · packed[k], for j below n and k below count.
+def multiply(
+    out: Row,
+    n: int,
+    weights: Pointer,
+    stride: int,
+    packed: Row,
+    offsets: Pointer,
+    count: int,
+    bias: Pointer,
+    floor: float,
+) -> None:
+    """out[j] = rectify(Σₖ weights[j · stride + offsets[k]] · packed[k] + bias[j]), for j below n and k below count.
 
     Six sums at a time keep the multipliers busy, and fit AVX2's registers. Past the end, the last is repeated.
     """
@@ -23,8 +39,11 @@ def multiply(out: Row, n: int, weights: Pointer, stride: int, packed: Row, offse
             x, at = packed[k], offsets[k]
             s0, s1 = s0 + x * weights[j0 * stride + at], s1 + x * weights[j1 * stride + at]
             s2, s3 = s2 + x * weights[j2 * stride + at], s3 + x * weights[j3 * stride + at]
-            s4, s5 = s4 + x * weights[j4 * stride + at], s5 + x * weights[j5 * stride + at]
-        out[j0], out[j1], out[j2], out[j3], out[j4], out[j5] = s0, s1, s2, s3, s4, s5
+            if j4 > j3:
+                s4, s5 = s4 + x * weights[j4 * stride + at], s5 + x * weights[j5 * stride + at]
+        out[j5], out[j4] = rectify(s5 + bias[j5], floor), rectify(s4 + bias[j4], floor)
+        out[j3], out[j2] = rectify(s3 + bias[j3], floor), rectify(s2 + bias[j2], floor)
+        out[j1], out[j0] = rectify(s1 + bias[j1], floor), rectify(s0 + bias[j0], floor)
 
 
 @kernel

@@ -97,7 +97,7 @@ class Branches:
 
     def to_space(self, actions: np.ndarray) -> np.ndarray:
         """[B, N] in the shape of the space. Discrete ones get its values too; those of a ``Box`` stay scaled."""
-        values = actions if self.continuous else (actions.astype(np.int64) + self.first_values).astype(self.space.dtype)
+        values = actions if self.continuous else actions.astype(np.int64) + self.first_values
         return values.reshape(-1, *self.space.shape)
 
     def from_space(self, actions: Tensor) -> Tensor:

@@ -24,7 +24,8 @@ class Explorer:
         self.turns = np.full(n_envs, LONG)
         self.holds = np.arange(n_envs) % 2 == 0
         self.returns = np.zeros(n_envs)
-        self.steps = np.zeros(n_envs, int)
+        self.steps = 0
+        self.ends = [_LONGEST_TURN] * n_envs  # the latest step for each turn to end at
         self.held = np.zeros((n_envs, n_branches, 2))
         self.explored = np.zeros(n_envs, bool)
 
@@ -65,7 +66,7 @@ class Explorer:
         """Add a step. Returns the environments whose turn it ends."""
         self.returns += rewards
         self.steps += 1
-        return (dones | (self.steps >= _LONGEST_TURN)).nonzero()[0].tolist()
+        return [env for env, done in enumerate(dones.tolist()) if done or self.ends[env] <= self.steps]
 
     def begin_turn(self, env: int, actor_share: float, horizon: int | None, rng: np.random.Generator) -> None:
         """``horizon`` is the one that leads, or None if there is only the long one."""
@@ -73,7 +74,8 @@ class Explorer:
         short_share = {None: 0, LONG: _CHALLENGER_SHARE, SHORT: 0.5}[horizon]
         self.turns[env] = ACTOR if rng.random() < actor_share else SHORT if rng.random() < short_share else LONG
         self.holds[env] = rng.random() < 0.5
-        self.returns[env] = self.steps[env] = self.held[env] = 0
+        self.returns[env] = self.held[env] = 0
+        self.ends[env] = self.steps + _LONGEST_TURN
 
 
 def add_return(tally: list[float], value: float, step: int) -> None:

@@ -170,6 +170,8 @@ class QEPPolicy(ActorCriticPair):
         outputs = self.action_logits(observation)
         if self.branches.continuous:
             return outputs.clamp(-1, 1)
+        if isinstance(self.action_space, spaces.Discrete):
+            return self._choose(self.branches.masked(outputs, masks), deterministic)
         scores = self.branches.masked(outputs if deterministic else outputs + gumbel_like(outputs), masks)
         choices = th.stack([part.argmax(dim=1) for part in self.branches.split(scores)], dim=1)
         return (choices + th.as_tensor(self.branches.first_values, device=choices.device)).view(
@@ -190,7 +192,7 @@ class QEPPolicy(ActorCriticPair):
         masks = None
         if action_masks is not None and not self.branches.continuous:
             masks = th.as_tensor(self.branches.read_masks(action_masks), device=self.device)
-        with th.no_grad():
+        with th.inference_mode():
             actions = self._predict(tensors, deterministic, masks).cpu().numpy().reshape(-1, *self.branches.space.shape)
         actions = self.fit_to_space(actions)
         return actions if vectorized else actions.squeeze(axis=0), state

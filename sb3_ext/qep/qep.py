@@ -268,7 +268,7 @@ class QEP(ReplayLearner):
     @property
     def uncompiled_reason(self) -> str | None:
         """Why the model trains in torch, or None if it trains in the compiled kernels."""
-        from sb3_ext.qep.compiled.learner import obstacle
+        from sb3_ext.qep.compiled_learner import obstacle
 
         return obstacle(self) if self.compiled else "compiled is False"
 
@@ -295,7 +295,7 @@ class QEP(ReplayLearner):
         return setup
 
     def _choose_learner(self, batch_size: int) -> None:
-        from sb3_ext.qep.compiled.learner import CompiledLearner
+        from sb3_ext.qep.compiled_learner import CompiledLearner
 
         if isinstance(buffer := self.replay_buffer, buffers.MultiStepReplayBuffer):
             if self.cut_returns:
@@ -352,7 +352,7 @@ class QEP(ReplayLearner):
         self._masks = next_masks = self._read_masks() if self._masked else masks
         if isinstance(replay_buffer, buffers.MultiStepReplayBuffer):
             if replay_buffer.explored is not None:
-                replay_buffer.explored[replay_buffer.pos] = explorer.explored & self.cut_returns
+                replay_buffer.explored[replay_buffer.pos] = explorer.explored if self.cut_returns else False
             if replay_buffer.action_masks is not None and replay_buffer.next_action_masks is not None:
                 replay_buffer.action_masks[replay_buffer.pos] = masks
                 # An environment that timed out is already reset, so its last mask has to stand for the one after it.

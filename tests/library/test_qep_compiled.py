@@ -17,7 +17,7 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext import QEP
-from sb3_ext.qep.compiled.learner import CompiledLearner
+from sb3_ext.qep.compiled_learner import CompiledLearner
 from tests.driver import ROOT, TINY, same
 from tests.toys import Shapes
 from zoo.agents.spaces import count_options

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_ext.compiled.lanes import Lanes, clip, exp, full_like, kernel, log, magnitude, sqrt, total, where
+from sb3_ext.compiled.lanes import Lanes, clip, exp, full_like, inlined, kernel, log, magnitude, sqrt, total, where
 from sb3_ext.compiled.mlp import forward
 from sb3_ext.compiled.parameters import Adam
 from sb3_ext.compiled.population import Population, begin, estimate_gradient, member_forward, perturb
@@ -92,7 +92,7 @@ def _read_values(actor: Actor, layout: Layout, outputs: Row, masks: Row, values:
             values[j] = (outputs[j] - mean) / size
 
 
-@kernel
+@inlined
 def _discrete_loss(
     actor: Actor, layout: Layout, batch: Batch, block: int, logits: Row, draws: np.ndarray, first_draw: int
 ) -> Lanes:
@@ -123,7 +123,7 @@ def _discrete_loss(
     return loss
 
 
-@kernel
+@inlined
 def _continuous_loss(actor: Actor, layout: Layout, batch: Batch, block: int, outputs: Row) -> Lanes:
     loss, basis = full_like(outputs[0], 0.0), row_at(batch.basis, 0)
     for branch in range(len(layout.starts) - 1):

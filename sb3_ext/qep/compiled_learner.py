@@ -13,6 +13,7 @@ from sb3_ext.common import buffers
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.optim import is_adamw
 from sb3_ext.compiled import mlp
+from sb3_ext.compiled.cache import specialize
 from sb3_ext.compiled.features import DTYPES, Part, Statistics, make_columns
 from sb3_ext.compiled.parameters import read_settings, share_adam
 from sb3_ext.compiled.population import make_population
@@ -97,12 +98,13 @@ class CompiledLearner(Learner):
         self._prepare_acting()
         self._shared = self._what_is_shared()
         self._addresses = self._find_addresses()
+        self._metrics, self._max_priority = np.zeros(3), np.zeros(1)
         self._compile()
 
     def _compile(self) -> None:
         """Load the kernels, or compile them, so that a run's first steps do not count that time."""
-        training.evaluate(*self._acting)
-        self._run(np.zeros((0, 0)), zeros(0, 0, 0), zeros(0, 0, 0))
+        self._evaluate = specialize(training.evaluate, *self._acting)
+        self._kernel = specialize(training.train, *self._arguments(np.zeros((0, 0)), zeros(0, 0, 0), zeros(0, 0, 0)))
 
     def _columns(self, observations: Any) -> np.ndarray:
         policy, arrays = self.model.policy, _leaves(observations)
@@ -149,7 +151,7 @@ class CompiledLearner(Learner):
         """All whose memory the kernels hold, or held when this was made."""
         policy, buffer = self.model.policy, self.model.replay_buffer
         arrays = [*_leaves(buffer.observations).values(), *_leaves(buffer.next_observations).values()]
-        arrays += [getattr(buffer, name) for name in ("actions", "action_masks", "next_action_masks")]
+        arrays += [getattr(buffer, name, None) for name in ("actions", "action_masks", "next_action_masks")]
         return [policy, policy.optimizer.state, policy.actor_optimizer.state, *arrays]
 
     def _find_addresses(self) -> list[tuple[dict[str, Any], str, int]]:
@@ -170,7 +172,7 @@ class CompiledLearner(Learner):
         for key, array in self._observations.items():
             array[...] = observations if key is None else observations[key]
         self._masks[...] = masks
-        training.evaluate(*self._acting)
+        self._evaluate(*self._acting)
         return self._greedy, self._outputs if self.evolves else self._actor_outputs(observations, needs_actor)
 
     def train(self, gradient_steps: int, batch_size: int) -> None:
@@ -191,7 +193,10 @@ class CompiledLearner(Learner):
         noise = self._draw(th.randn, es_steps * self.evolves, drawn, noise_size)
         sampled = batch_size * (model.fitness == "sampled")
         action_draws = self._draw(th.rand, len(noise), self.population_size * len(model.policy.branches), sampled)
-        metrics = self._run(buffer.draw(steps * batch_size).reshape(steps, -1).astype(float), noise, action_draws)
+        draws, metrics = buffer.draw(steps * batch_size).reshape(steps, -1).astype(float), self._metrics
+        model._n_updates = self._kernel(*self._arguments(draws, noise, action_draws))
+        if isinstance(buffer, buffers.PrioritizedReplayBuffer):
+            buffer.max_priority = float(self._max_priority[0])
         self.record("critic_loss", metrics[0])
         if len(noise):
             self.record("actor_loss", metrics[1])
@@ -199,23 +204,18 @@ class CompiledLearner(Learner):
         if not self.strategy:
             self._evolve_apart(before, batch_size)
 
-    def _run(self, draws: np.ndarray, noise: np.ndarray, action_draws: np.ndarray) -> np.ndarray:
-        model, replay, metrics = self.model, self._replay(), np.zeros(3)
+    def _arguments(self, draws: np.ndarray, noise: np.ndarray, action_draws: np.ndarray) -> tuple[Any, ...]:
+        model = self.model
         settings = training.Settings(
             float(model.advantage_learning),
             float(model.max_grad_value or np.inf),
             float(model.tau),
             int(model.target_update_interval) * bool(model.use_target_network),
             int(model.es_interval) * self.evolves,
-            model.horizon,
+            int(model.horizon),
         )
         shared = self.critic, self.actor, self.statistics, self.sources, self.transitions, self.batch
-        model._n_updates = training.train(
-            *shared, replay, settings, model._n_updates, draws, noise, action_draws, metrics
-        )
-        if isinstance(model.replay_buffer, buffers.PrioritizedReplayBuffer):
-            model.replay_buffer.max_priority = float(replay.max_priority[0])
-        return metrics
+        return *shared, self._replay(), settings, int(model._n_updates), draws, noise, action_draws, self._metrics
 
     def _draw(self, sampler: Any, *shape: int) -> np.ndarray:
         """With room behind it, as the lanes past a batch's end read on."""
@@ -228,6 +228,7 @@ class CompiledLearner(Learner):
     def _replay(self) -> Replay:
         buffer: Any = self.model.replay_buffer
         prioritized = isinstance(buffer, buffers.PrioritizedReplayBuffer)
+        self._max_priority[0] = buffer.max_priority if prioritized else 0
         return Replay(
             rewards=buffer.rewards.ravel(),
             dones=buffer.dones.ravel(),
@@ -241,5 +242,5 @@ class CompiledLearner(Learner):
             alpha=float(buffer.alpha) if prioritized else 0.0,
             beta=float(buffer.beta) if prioritized else 0.0,
             epsilon=float(buffer.epsilon) if prioritized else 0.0,
-            max_priority=np.array([buffer.max_priority if prioritized else 0.0]),
+            max_priority=self._max_priority,
         )
