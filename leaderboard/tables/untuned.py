@@ -32,7 +32,7 @@ DISGUISES = {
     "OtherBounds": "actions from 100 to 5,000",
 }
 DISGUISED = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1")
-ABLATED = ("Inventory-v0", "MountainCar-v0", "Pendulum-v1")
+ABLATED = ("Inventory-v0", "CliffWalking-v1")
 ABLATIONS = {
     "`popart: false`": {"policy_kwargs": {"popart": False}},
     "`dueling: false`": {"policy_kwargs": {"dueling": False}},

@@ -26,7 +26,7 @@ class Learner:
         self.model, actor = model, model.policy.actor
         is_mlp = isinstance(actor, nn.Sequential)
         self.population_size = model.population_size or (4 if is_mlp and model.es_noise == "node" else 64)
-        self.fitness = model.fitness or ("greedy" if is_mlp else "expected")
+        self.fitness = model.fitness or ("greedy" if is_mlp and not model.policy.branches.continuous else "expected")
         settings = self.population_size, model.sigma, model.mirrored, model.es_noise, model.fitness_shaping
         self.strategy = EvolutionStrategy(actor, *settings) if isinstance(actor, nn.Sequential) else None
 

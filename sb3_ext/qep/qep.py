@@ -66,7 +66,7 @@ class QEP(ReplayLearner):
         all its weights.
     :param fitness: how close the actor is to the critic's ``"greedy"`` action, weighted by how much the choice matters;
         the ``"expected"`` value over the actor's actions; or that of one ``"sampled"`` action. None is the first for an
-        MLP, and the second for other actors.
+        MLP with discrete actions, and otherwise the second.
     :param fitness_shaping: weigh members by ``"z_score"`` or by ``"rank"``
     :param normalize_advantage: scale each state's Q-values to one size in the fitness
     :param uniformity_weight: the weight of the pull toward the uniform policy
