@@ -1,9 +1,10 @@
-# QEP's defaults, with one part changed at a time.
+# QEP's defaults, with one part changed at a time, on short budgets.
 algos: qep
 conf: benchmarks/qep_defaults.yml
 seeds: 3
 eval_freq: -1
 variants:
+  - {}
   - {policy_kwargs: {popart: false}}
   - {policy_kwargs: {dueling: false}}
   - {policy_kwargs: {short_horizon: false}}
@@ -14,5 +15,6 @@ variants:
   - {fitness: expected}
   - {es_noise: rank_one, population_size: 8}
 runs:
-  - {envs: "benchmarks.tasks:Inventory-v0"}
-  - {envs: CliffWalking-v1, n_timesteps: 50_000, env_kwargs: {max_episode_steps: 200}}
+  - {envs: "benchmarks.tasks:Inventory-v0", n_timesteps: 50_000}
+  - {envs: CartPole-v1, n_timesteps: 20_000}
+  - {envs: CliffWalking-v1, n_timesteps: 20_000, env_kwargs: {max_episode_steps: 200}}

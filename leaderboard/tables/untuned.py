@@ -32,8 +32,9 @@ DISGUISES = {
     "OtherBounds": "actions from 100 to 5,000",
 }
 DISGUISED = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1")
-ABLATED = ("Inventory-v0", "CliffWalking-v1")
-ABLATIONS = {
+ABLATED = ("Inventory-v0", "CartPole-v1", "CliffWalking-v1")
+ABLATIONS: dict[str, dict[str, object]] = {
+    "nothing": {},
     "`popart: false`": {"policy_kwargs": {"popart": False}},
     "`dueling: false`": {"policy_kwargs": {"dueling": False}},
     "`short_horizon: false`": {"policy_kwargs": {"short_horizon": False}},
@@ -54,10 +55,7 @@ def tables() -> list[Table]:
         for env in FLOORS
         if (runs := select("trees/qep", env))
     ]
-    ablation = [["nothing", *(_spread(_runs(env)[:3]) for env in ABLATED)]]
-    ablation += [
-        [name, *(_spread(select("ablation/qep", env, **own)) for env in ABLATED)] for name, own in ABLATIONS.items()
-    ]
+    ablation = [[name, *(_spread(_ablated(env, own)) for env in ABLATED)] for name, own in ABLATIONS.items()]
     return [
         Table(PAGE, "task | steps | floor | return | by seed", suite),
         Table(PAGE, f"disguise | {' | '.join(DISGUISED)}", disguises),
@@ -73,6 +71,13 @@ def _runs(env: str, disguise: str | None = None) -> list[Result]:
     wrapper = disguise and f"benchmarks.tasks.disguises.{disguise}"
     own = select("untuned/qep", env, env_wrapper=wrapper)
     return own if own or disguise else [result for result in published("control/qep") if result.env == env]
+
+
+def _ablated(env: str, settings: dict[str, object]) -> list[Result]:
+    if settings:
+        return select("ablation/qep", env, **settings)
+    changed = [result for own in ABLATIONS.values() if own for result in _ablated(env, own)]
+    return [result for result in select("ablation/qep", env) if result not in changed]
 
 
 def _form(results: list[Result]) -> str:

@@ -11,7 +11,7 @@ RENAMED_ATTRIBUTES: dict[str, dict[str, str | None]] = {
         ["_strategy", "_q", "_q_target", "_actor", "_online_tensors", "_target_tensors"]
     ),
 }
-"""By a class's present name, what has become of attributes that a checkpoint may hold. None is for one that is gone."""
+"""By a class's name, what has become of attributes that a checkpoint may hold. None is for one that is gone."""
 
 
 def name_of(cls: type) -> str:
@@ -51,9 +51,10 @@ def is_named(cls: type, name: str) -> bool:
         return False
 
 
-def renamed_attributes(cls: type) -> dict[str, str | None]:
-    """``RENAMED_ATTRIBUTES`` of a class and its bases."""
-    return {old: new for base in cls.__mro__ for old, new in RENAMED_ATTRIBUTES.get(name_of(base), {}).items()}
+def renamed_attributes(cls: type, stored_name: str) -> dict[str, str | None]:
+    """``RENAMED_ATTRIBUTES`` of a class, which a file knows by ``stored_name``, and of its bases."""
+    names = (stored_name, *map(name_of, cls.__mro__))
+    return {old: new for name in names for old, new in RENAMED_ATTRIBUTES.get(name, {}).items()}
 
 
 def _describe(bases: type | tuple[type, ...]) -> str:

@@ -56,10 +56,11 @@ class ModuleActor(GradientFreeActor):
 
     A parameter's unit is measured by how far it must move to change the actions, as in Lehman et al., "Safe Mutations
     for Deep and Recurrent Neural Networks through Output Gradients" (2018), but without gradients. The noise and the
-    optimizer's steps are in those units. A member that is clearly better than the module takes its place.
+    optimizer's steps are in those units. A member that is clearly better than the module takes its place, and a step that gains
+    nothing on its batch is not taken.
     """
 
-    batch_factor, steps_per_call = 4, 4
+    batch_factor, steps_per_call = 2, 4
     units: Tensor
     count: Tensor
 
@@ -156,7 +157,8 @@ class ModuleActor(GradientFreeActor):
         # A member that fails, as by the root of a negative gain, counts as the worst.
         losses = th.where(finite, by_state.mean(dim=1), by_state[finite].mean(dim=1).max())
         best = int(losses.argmin())
-        gains = loss_fn(self(inputs)[None])[0] - by_state[best]
+        present = loss_fn(self(inputs)[None])[0]
+        gains = present - by_state[best]
         if gains.sum() > _EVIDENCE * gains.norm():  # steps would be slow to reach it, or step over it
             change = changes[best]
             self.count += -self.count % interval  # the units may be others there
@@ -165,6 +167,8 @@ class ModuleActor(GradientFreeActor):
             search.optimizer.step()
             change = self.steps_per_call * self.units * self.move
             self.move.zero_()
+            # Where no action changes, members that reach too far would push it ever further from where one does.
+            change *= (present - loss_fn(self._members(inputs, change[None]))[0]).sum() > 0
         for (name, shape), part in zip(self.shapes.items(), change.split(sizes), strict=True):
             self.module.get_parameter(name).add_(part.view(shape))
         return losses.mean().item()

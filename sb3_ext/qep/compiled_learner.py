@@ -45,17 +45,23 @@ def obstacle(model: "QEP") -> str | None:
         return "the environment has VecNormalize"
     if type(model.replay_buffer) not in buffers.BUFFER_CLASSES.values():
         return f"the replay buffer is a {type(model.replay_buffer).__name__}"
-    if isinstance(policy.actor, nn.Sequential) and not _supports(policy.actor, policy.actor_optimizer):
+    n_inputs, branches = policy.encoder.size, policy.branches
+    actor_sizes, critic_sizes = (
+        (n_inputs, branches.n_actor_outputs),
+        (n_inputs, policy.n_horizons * branches.n_critic_outputs),
+    )
+    if isinstance(policy.actor, nn.Sequential) and not _supports(policy.actor, policy.actor_optimizer, actor_sizes):
         return "the actor is not an MLP of ReLU or Tanh that Adam trains"
-    if not _supports(policy.q_net, policy.optimizer) or not mlp.supports(policy.q_net_target):
+    if not _supports(policy.q_net, policy.optimizer, critic_sizes) or repr(policy.q_net_target) != repr(policy.q_net):
         return "the critic is not an MLP of ReLU or Tanh that Adam trains"
     return None
 
 
-def _supports(net: nn.Module, optimizer: th.optim.Optimizer) -> bool:
+def _supports(net: Any, optimizer: th.optim.Optimizer, sizes: tuple[int, int]) -> bool:
     own, trained = list(net.parameters()), optimizer.param_groups[0]["params"]
     whole = list(map(id, own)) == list(map(id, trained)) and all(parameter.requires_grad for parameter in own)
-    return mlp.supports(net) and is_adamw(optimizer) and whole
+    fits = mlp.supports(net) and (net[0].in_features, getattr(net[-1], "out_features", 0)) == sizes
+    return fits and is_adamw(optimizer) and whole
 
 
 def _leaves(nest: Any) -> dict[Any, Any]:
@@ -121,6 +127,11 @@ class CompiledLearner(Learner):
     def _read_buffer(self) -> training.Sources:
         buffer: Any = self.model.replay_buffer
         branches = self.model.policy.branches
+        widths = [int(np.prod(space.shape)) for space in _leaves(self.model.observation_space).values()]
+        stored = [array[0, 0].size for array in _leaves(buffer.observations).values()]
+        n_flags = branches.n_options if buffer.action_masks is None else buffer.action_masks.shape[2]
+        if (stored, buffer.actions.shape[2], n_flags) != (widths, len(branches), branches.n_options):
+            raise ValueError("The replay buffer holds other observations or actions than the model takes.")
         return training.Sources(
             self._columns(buffer.observations),
             self._columns(buffer.next_observations),

@@ -138,3 +138,11 @@ def test_a_tree_policy_is_saved_alone(tmp_path):
     policy = QEP("TreePolicy", Shapes("dict"), policy_kwargs={"max_leaves": 3}, **TINY["qep"]).learn(200).policy
     policy.save(tmp_path / "policy.pth")
     assert TreePolicy.load(tmp_path / "policy.pth").rules() == policy.rules()
+
+
+def test_a_parameter_does_not_run_off_where_it_changes_nothing():
+    env = Aim("MultiBinary", UNIT)
+    env.step = lambda action: (env.reset()[0], -float(action.sum()), True, False, {})  # never act
+    kwargs = {"actor_class": Thresholds, "actor_kwargs": {"start": 100.5 * UNIT}}
+    limits = QEP("MlpPolicy", env, seed=0, policy_kwargs=kwargs).learn(3000).policy.actor.module.limits
+    assert all(100.95 * UNIT < limit < 103 * UNIT for limit in limits.tolist())

@@ -96,8 +96,10 @@ def test_an_update_and_a_choice_of_actions_agree_with_torch(
     close = {"rtol": 1e-3, "atol": 1e-4}
     th.testing.assert_close(*choices, **close)
     th.testing.assert_close(model.policy.state_dict(), twin.policy.state_dict(), **close)
-    for name in ("optimizer", "actor_optimizer"):
-        th.testing.assert_close(*(getattr(each.policy, name).state_dict()["state"] for each in (model, twin)), **close)
+    # The actor's gradient is made of small differences between losses, scaled up to the size 1 / sigma.
+    for name, atol in (("optimizer", 1e-4), ("actor_optimizer", 1e-3)):
+        states = (getattr(each.policy, name).state_dict()["state"] for each in (model, twin))
+        th.testing.assert_close(*states, rtol=1e-3, atol=atol)
     assert model.logger.name_to_value == pytest.approx(twin.logger.name_to_value, rel=1e-3, abs=1e-5)
     if model.prioritized_replay:
         np.testing.assert_allclose(model.replay_buffer.tree.sums, twin.replay_buffer.tree.sums, **close)
@@ -139,6 +141,14 @@ def test_the_kernels_follow_memory_that_is_replaced_in_mid_training(change):
     plain, changed = (QEP("MlpPolicy", Shapes(), seed=0, **TINY["qep"]).learn(128, own) for own in (None, callback))
     assert same(plain.policy.state_dict(), changed.policy.state_dict())
     th.testing.assert_close(*(each.policy.optimizer.state_dict()["state"] for each in (plain, changed)), rtol=0, atol=0)
+
+
+def test_a_replay_buffer_of_other_spaces_is_refused(tmp_path):
+    QEP("MlpPolicy", Shapes(), **TINY["qep"]).learn(64).save_replay_buffer(tmp_path / "buffer")
+    model = QEP("MlpPolicy", "CartPole-v1", **TINY["qep"])
+    model.load_replay_buffer(tmp_path / "buffer")
+    with pytest.raises(ValueError, match="other observations or actions"):
+        model.learn(8)
 
 
 def test_an_observation_outside_its_space_is_refused():

@@ -102,7 +102,7 @@ def test_a_failed_save_leaves_the_older_file(saved, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda data: data["sb3_ext"].update(format=2), "format 2"),
+        (lambda data: data["sb3_ext"].update(format=3), "format 3"),
         (lambda data: data["policy_class"].update(name="os:system"), "not a subclass"),
     ],
 )

@@ -218,7 +218,7 @@ class _Restorer:
                 raise MismatchError(f"{name} cannot be rebuilt")
             new = cls.__new__(cls)
         self.built[number] = new
-        renamed, skipped = renamed_attributes(type(new)), skipped_of(new, self.skip)
+        renamed, skipped = renamed_attributes(type(new), name), skipped_of(new, self.skip)
         state = {now: node for old, node in state.items() if (now := renamed.get(old, old)) and now not in skipped}
         if self.prune:
             deleted = attributes_of(new).keys() - state.keys()
