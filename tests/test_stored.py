@@ -111,7 +111,9 @@ def test_sb3s_own_algorithms_load_without_this_project(zoo):
 
 def test_a_qep_of_format_1_keeps_the_defaults_that_it_had(zoo):
     run = FORMATS[0] / "finished/qep/CartPole-v1_1"
-    model = QEP.load(run / "CartPole-v1.zip", gym.make("CartPole-v1"), policy_kwargs={"net_arch": [4]}).learn(64)
+    env = gym.make("CartPole-v1")
+    bounds = {"observation_space": env.observation_space}  # which vary with Gymnasium's version
+    model = QEP.load(run / "CartPole-v1.zip", env, "cpu", bounds, policy_kwargs={"net_arch": [4]}).learn(64)
     model.save("again")
     again = QEP.load("again")
     assert (again.es_noise, again.actor_share, again.policy.dueling, again.policy.popart) == (

@@ -145,6 +145,14 @@ def test_the_defaults_learn_cartpole():
     assert score(QEP("MlpPolicy", "CartPole-v1", seed=1000).learn(50_000), gym.make("CartPole-v1"), 10) >= 475
 
 
+@pytest.mark.long
+def test_a_loop_of_calls_learns_cartpole_too():
+    model = QEP("MlpPolicy", "CartPole-v1", seed=1000)
+    for _ in range(10):
+        model.learn(5000, reset_num_timesteps=False)
+    assert score(model, gym.make("CartPole-v1"), 10) >= 475
+
+
 @pytest.mark.parametrize("actions", ["Box", "MultiDiscrete", "MultiBinary"])
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_the_defaults_learn_each_kind_of_action_in_any_unit(actions, unit):
