@@ -56,8 +56,8 @@ class ModuleActor(GradientFreeActor):
 
     A parameter's unit is measured by how far it must move to change the actions, as in Lehman et al., "Safe Mutations
     for Deep and Recurrent Neural Networks through Output Gradients" (2018), but without gradients. The noise and the
-    optimizer's steps are in those units. A member that is clearly better than the module takes its place, and a step that gains
-    nothing on its batch is not taken.
+    optimizer's steps are in those units. A member that is clearly better than the module takes its place, and a
+    step that gains nothing on its batch is not taken.
     """
 
     batch_factor, steps_per_call = 2, 4

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.qep.contest import Contest
+
 LONG, SHORT, ACTOR = 0, 1, -1
 
 _LONGEST_TURN = 1000  # steps, in an episode that goes on
@@ -28,10 +30,12 @@ class Explorer:
         self.ends = [_LONGEST_TURN] * n_envs  # the latest step for each turn to end at
         self.held = np.zeros((n_envs, n_branches, 2))
         self.explored = np.zeros(n_envs, bool)
+        self.contest = Contest(n_envs)  # if the actor is a tree
 
     @property
-    def needs_actor(self) -> bool:
-        return ACTOR in self.turns.tolist()
+    def actor_envs(self) -> list[int]:
+        """Those whose turn is the actor's."""
+        return [env for env, turn in enumerate(self.turns.tolist()) if turn == ACTOR]
 
     def choose(
         self,

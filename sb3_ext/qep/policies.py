@@ -20,8 +20,9 @@ from sb3_ext.common.policies import ActorCriticPair, gumbel_like
 from sb3_ext.qep import former
 from sb3_ext.qep.actors import ModuleActor
 from sb3_ext.qep.branches import Branches
+from sb3_ext.qep.contest import ChampionTree
 from sb3_ext.qep.popart import PopArt
-from sb3_ext.qep.tree import Tree, features_of
+from sb3_ext.qep.tree import features_of
 
 _WEIGHT_DECAY = {"critic": 0.1, "actor": 0.01}
 
@@ -249,7 +250,7 @@ class TreePolicy(QEPPolicy):
     """
 
     own_arguments = f"{QEPPolicy.own_arguments} max_leaves"
-    actor: Tree
+    actor: ChampionTree
 
     def __init__(
         self,
@@ -271,7 +272,7 @@ class TreePolicy(QEPPolicy):
             )
 
     def make_actor(self) -> nn.Module:
-        return Tree(self.max_leaves, self.branches)
+        return ChampionTree(self.max_leaves, self.branches)
 
     def actor_inputs(self, obs: PyTorchObs) -> Tensor:
         return self.encoder.unscaled(obs)

@@ -19,7 +19,7 @@ from stable_baselines3.common.type_aliases import (
     TrainFreq,
     TrainFrequencyUnit,
 )
-from stable_baselines3.common.utils import update_learning_rate
+from stable_baselines3.common.utils import obs_as_tensor, update_learning_rate
 
 from sb3_ext.common import buffers, checks
 from sb3_ext.common.compat import has_attribute
@@ -27,7 +27,7 @@ from sb3_ext.common.evolution import Noise, Shaping, check_population
 from sb3_ext.common.off_policy import ReplayLearner
 from sb3_ext.common.schedules import LinearSchedule, linear, value_at
 from sb3_ext.qep import former
-from sb3_ext.qep.exploration import LONG, Explorer, add_return, leading_horizon
+from sb3_ext.qep.exploration import ACTOR, LONG, Explorer, add_return, leading_horizon
 from sb3_ext.qep.learner import Learner
 from sb3_ext.qep.losses import Fitness
 from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy, TreePolicy
@@ -324,7 +324,10 @@ class QEP(ReplayLearner):
                 self._choose_learner(self.batch_size)
         branches = self.policy.branches
         rate = 1.0 if self.num_timesteps < learning_starts else self.exploration_rate
-        greedy, outputs = self._learner.evaluate(self._last_obs, self._masks, self._explorer.needs_actor)
+        explorer, policy, actor_envs = self._explorer, self.policy, self._explorer.actor_envs
+        greedy, outputs = self._learner.evaluate(
+            self._last_obs, self._masks, bool(actor_envs) and not isinstance(policy, TreePolicy)
+        )
         settings = (
             float(rate),
             int(self.max_action_repeat),
@@ -332,10 +335,13 @@ class QEP(ReplayLearner):
             branches.starts,
             branches.continuous,
         )
-        actions = branches.to_space(
-            self._explorer.choose(settings, self.horizon, greedy, outputs, self._masks, self._rng)
-        )
-        return self.policy.fit_to_space(actions), actions
+        actions = explorer.choose(settings, self.horizon, greedy, outputs, self._masks, self._rng)
+        if isinstance(policy, TreePolicy) and actor_envs and self._n_updates:
+            inputs = policy.actor_inputs(obs_as_tensor(self._last_obs, self.device))  # type: ignore[arg-type]
+            actions[actor_envs] = explorer.contest.act(actor_envs, policy.actor, inputs, self._masks)
+            explorer.explored[actor_envs] = (actions != greedy[self.horizon]).any(axis=1)[actor_envs]
+        actions = branches.to_space(actions)
+        return policy.fit_to_space(actions), actions
 
     def _store_transition(
         self,
@@ -363,7 +369,12 @@ class QEP(ReplayLearner):
             if competes and explorer.turns[env] >= 0 and self._n_updates:
                 add_return(self._tallies[explorer.turns[env]], float(explorer.returns[env]), self.num_timesteps)
                 self.horizon = leading_horizon(self._tallies[0], self._tallies[1], self.horizon)
+            tree = self.policy.actor if isinstance(self.policy, TreePolicy) and self._n_updates else None
+            if tree is not None:
+                explorer.contest.end_turn(env, tree, float(explorer.returns[env]))
             explorer.begin_turn(env, self.actor_share, self.horizon if competes else None, self._rng)
+            if tree is not None and explorer.turns[env] == ACTOR:
+                explorer.contest.begin_turn(env, tree, self._rng)
 
     def train(self, gradient_steps: int, batch_size: int) -> None:
         self.policy.set_training_mode(True)

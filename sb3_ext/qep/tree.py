@@ -60,6 +60,11 @@ class Tree(GradientFreeActor):
         self.register_buffer("ranks", th.cat([th.arange(n) for n in self.sizes]).repeat(len(own), 1))
         self.register_buffer("masked", th.tensor(False))  # whether it has ever met a mask
 
+    @th.no_grad()
+    def become(self, other: "Tree") -> None:
+        for name in ("nodes", "thresholds", "ranks"):
+            getattr(self, name).copy_(getattr(other, name))
+
     def forward(self, features: Tensor) -> Tensor:
         """From [B, F], in the observation's own units."""
         goes_to = th.where(features[:, self.nodes[:, 0]] > self.thresholds, self.nodes[:, 2], self.nodes[:, 1])

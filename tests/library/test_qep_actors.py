@@ -5,10 +5,13 @@ import runpy
 import numpy as np
 import pytest
 import torch as th
+from gymnasium import spaces
 from torch import nn
 
 from sb3_ext import QEP
 from sb3_ext.qep import TreePolicy
+from sb3_ext.qep.branches import Branches
+from sb3_ext.qep.contest import ChampionTree, Contest
 from tests.driver import TINY
 from tests.library.test_qep import Forbidden, score
 from tests.toys import Aim, Shapes
@@ -146,3 +149,20 @@ def test_a_parameter_does_not_run_off_where_it_changes_nothing():
     kwargs = {"actor_class": Thresholds, "actor_kwargs": {"start": 100.5 * UNIT}}
     limits = QEP("MlpPolicy", env, seed=0, policy_kwargs=kwargs).learn(3000).policy.actor.module.limits
     assert all(100.95 * UNIT < limit < 103 * UNIT for limit in limits.tolist())
+
+
+def test_a_newer_tree_takes_over_only_by_a_higher_return():
+    tree, contest, rng = ChampionTree(2, Branches(spaces.Discrete(2), True)), Contest(2), np.random.default_rng(2)
+
+    def challenge(threshold, score):
+        tree.draft.thresholds.data[0] = threshold
+        contest.begin_turn(0, tree, rng)
+        contest.begin_turn(1, tree, rng)  # there is one challenger at a time, so this is the champion's turn
+        tree.draft.thresholds.data[0] = -1  # the draft goes on evolving
+        contest.end_turn(1, tree, 6)
+        contest.end_turn(0, tree, score)
+        return tree.thresholds[0].item(), tree.record.tolist()
+
+    assert challenge(1, 10) == (1, [1, 10])
+    assert challenge(2, 8) == (1, [2, 16])
+    assert challenge(3, 7.5) == (3, [1, 7.5])  # above the mean of 10, 6 and 6
