@@ -1,11 +1,28 @@
-# The defaults are the class's own. Apart from Atari's, an entry differs only in its budget.
+# The defaults are the class's own. The entries for MountainCar and LunarLander differ only in their budgets.
 default:
   n_timesteps: 100_000
   n_envs: 8
 
+# For a first run in a few seconds. The defaults solve it too, in 50,000 steps with seven times as many updates.
 CartPole-v1:
-  n_timesteps: 20_000
-  n_envs: 8
+  n_timesteps: 28_800
+  n_envs: 16
+  train_freq: 4
+  gradient_steps: 4
+  batch_size: 192
+  n_steps: 5
+  cut_returns: false
+  # A long horizon and lasting exploration let the critic see the cart drift off the track.
+  gamma: 0.997
+  exploration_final_eps: 0.35
+  max_action_repeat: 1
+  tau: 0.2
+  learning_rate: lin_6e-3
+  actor_learning_rate: lin_5e-2
+  policy_kwargs:
+    net_arch: {pi: []}
+    short_horizon: false
+    actor_optimizer_kwargs: {weight_decay: 0.1}
 
 MountainCar-v0:
   n_timesteps: 150_000
