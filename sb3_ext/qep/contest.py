@@ -5,6 +5,7 @@ differently once their errors add up. So the actor's episodes are a contest betw
 """
 
 from collections.abc import Callable
+from statistics import fmean
 
 import numpy as np
 import torch as th
@@ -16,6 +17,7 @@ from sb3_ext.qep.losses import Lesson
 from sb3_ext.qep.tree import Tree
 
 _UNCOUNTED, _CHAMPION, _CHALLENGER = range(3)
+_EPISODES = 3  # over which a challenger must stay ahead
 
 
 class ChampionTree(Tree):
@@ -41,21 +43,27 @@ class Contest:
 
     def __init__(self, n_envs: int) -> None:
         self.entrants = [_UNCOUNTED] * n_envs
+        self.scores: list[float] = []  # the challenger's
 
     def begin_turn(self, env: int, tree: ChampionTree, rng: np.random.Generator) -> None:
         # The champion plays on, so that a lucky first episode does not keep it in place.
         challenges = _CHALLENGER not in self.entrants and (not tree.record[0] or rng.random() < 0.7)
         self.entrants[env] = _CHALLENGER if challenges else _CHAMPION if tree.record[0] else _UNCOUNTED
-        if challenges:
+        if challenges and not self.scores:
             tree.challenger.become(tree.draft)
 
     def end_turn(self, env: int, tree: ChampionTree, score: float) -> None:
         entrant, self.entrants[env] = self.entrants[env], _UNCOUNTED
         count, total = tree.record.tolist()
-        if entrant == _CHALLENGER and (not count or score > total / count):
-            tree.become(tree.challenger)
-            tree.record[0], tree.record[1] = 1, score
-            self.entrants = [_UNCOUNTED] * len(self.entrants)  # the open turns began under another champion
+        if entrant == _CHALLENGER:
+            self.scores.append(score)
+            if count and fmean(self.scores) <= total / count:
+                self.scores = []
+            elif not count or len(self.scores) == _EPISODES:
+                tree.become(tree.challenger)
+                tree.record[0], tree.record[1] = len(self.scores), sum(self.scores)
+                self.scores = []
+                self.entrants = [_UNCOUNTED] * len(self.entrants)  # the open turns began under another champion
         elif entrant == _CHAMPION:
             tree.record[0], tree.record[1] = count + 1, total + score
 

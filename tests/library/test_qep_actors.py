@@ -11,7 +11,7 @@ from torch import nn
 from sb3_ext import QEP
 from sb3_ext.qep import TreePolicy
 from sb3_ext.qep.branches import Branches
-from sb3_ext.qep.contest import ChampionTree, Contest
+from sb3_ext.qep.contest import _CHALLENGER, ChampionTree, Contest
 from tests.driver import TINY
 from tests.library.test_qep import Forbidden, score
 from tests.toys import Aim, Shapes
@@ -156,7 +156,8 @@ def test_a_newer_tree_takes_over_only_by_a_higher_return():
 
     def challenge(threshold, score):
         tree.draft.thresholds.data[0] = threshold
-        contest.begin_turn(0, tree, rng)
+        while contest.entrants[0] != _CHALLENGER:
+            contest.begin_turn(0, tree, rng)
         contest.begin_turn(1, tree, rng)  # there is one challenger at a time, so this is the champion's turn
         tree.draft.thresholds.data[0] = -1  # the draft goes on evolving
         contest.end_turn(1, tree, 6)
@@ -165,4 +166,5 @@ def test_a_newer_tree_takes_over_only_by_a_higher_return():
 
     assert challenge(1, 10) == (1, [1, 10])
     assert challenge(2, 8) == (1, [2, 16])
-    assert challenge(3, 7.5) == (3, [1, 7.5])  # above the mean of 10, 6 and 6
+    # The first of these stays on as the challenger, and takes over after its third episode.
+    assert [challenge(3, 9), challenge(4, 6), challenge(5, 9)] == [(1, [3, 22]), (1, [4, 28]), (3, [3, 24])]
