@@ -17,7 +17,7 @@ from sb3_ext.qep.losses import Lesson
 from sb3_ext.qep.tree import Tree
 
 _UNCOUNTED, _CHAMPION, _CHALLENGER = range(3)
-_EPISODES = 3  # over which a challenger must stay ahead
+_PROOF_STEPS = 300  # for which a challenger must stay ahead: one long episode, or several short ones
 
 
 class ChampionTree(Tree):
@@ -44,6 +44,7 @@ class Contest:
     def __init__(self, n_envs: int) -> None:
         self.entrants = [_UNCOUNTED] * n_envs
         self.scores: list[float] = []  # the challenger's
+        self.steps = 0  # that it has played
 
     def begin_turn(self, env: int, tree: ChampionTree, rng: np.random.Generator) -> None:
         # The champion plays on, so that a lucky first episode does not keep it in place.
@@ -51,6 +52,7 @@ class Contest:
         self.entrants[env] = _CHALLENGER if challenges else _CHAMPION if tree.record[0] else _UNCOUNTED
         if challenges and not self.scores:
             tree.challenger.become(tree.draft)
+            self.steps = 0
 
     def end_turn(self, env: int, tree: ChampionTree, score: float) -> None:
         entrant, self.entrants[env] = self.entrants[env], _UNCOUNTED
@@ -59,7 +61,7 @@ class Contest:
             self.scores.append(score)
             if count and fmean(self.scores) <= total / count:
                 self.scores = []
-            elif not count or len(self.scores) == _EPISODES:
+            elif not count or self.steps >= _PROOF_STEPS:
                 tree.become(tree.challenger)
                 tree.record[0], tree.record[1] = len(self.scores), sum(self.scores)
                 self.scores = []
@@ -71,6 +73,7 @@ class Contest:
     def act(self, envs: list[int], tree: ChampionTree, inputs: Tensor, masks: np.ndarray) -> np.ndarray:
         """The actions of those environments, [envs, N], from the ``inputs`` and ``masks`` of all."""
         challenging = [self.entrants[env] == _CHALLENGER for env in envs]
+        self.steps += any(challenging)
         outputs = (tree.challenger if all(challenging) else tree)(inputs[envs])
         if any(challenging) and not all(challenging):
             outputs[challenging] = tree.challenger(inputs[envs][challenging])

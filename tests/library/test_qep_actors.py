@@ -160,6 +160,7 @@ def test_a_newer_tree_takes_over_only_by_a_higher_return():
             contest.begin_turn(0, tree, rng)
         contest.begin_turn(1, tree, rng)  # there is one challenger at a time, so this is the champion's turn
         tree.draft.thresholds.data[0] = -1  # the draft goes on evolving
+        contest.steps += 100
         contest.end_turn(1, tree, 6)
         contest.end_turn(0, tree, score)
         return tree.thresholds[0].item(), tree.record.tolist()
