@@ -42,7 +42,7 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "`cut_returns: false`": {"cut_returns": False},
     "`max_action_repeat: 1`": {"max_action_repeat": 1},
     "`actor_share: 1`": {"actor_share": 1},
-    "`fitness: expected`": {"fitness": "expected"},
+    "`fitness: expected`, and so rank-one noise": {"fitness": "expected"},
     "`es_noise: rank_one`, `population_size: 8`": {"es_noise": "rank_one"},
 }
 

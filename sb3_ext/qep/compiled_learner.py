@@ -83,7 +83,7 @@ class CompiledLearner(Learner):
 
         self.evolves = self.strategy is not None
         net = mlp.share_network(self.strategy.net, blocks) if self.strategy else online  # else only for its type
-        strategy = self.population_size, model.sigma, model.es_noise, model.fitness_shaping == "rank"
+        strategy = self.population_size, model.sigma, self.noise, model.fitness_shaping == "rank"
         self.actor = Actor(
             make_population(net, *strategy),
             share_adam(policy.actor_optimizer) if self.evolves else self.critic.adam,

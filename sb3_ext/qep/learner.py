@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sb3_ext.common import buffers
 from sb3_ext.common.compat import discounts_of
-from sb3_ext.common.evolution import EvolutionStrategy
+from sb3_ext.common.evolution import EvolutionStrategy, Noise
 from sb3_ext.qep import losses
 from sb3_ext.qep.actors import Search
 
@@ -24,10 +24,13 @@ class Learner:
 
     def __init__(self, model: "QEP") -> None:
         self.model, actor = model, model.policy.actor
-        is_mlp = isinstance(actor, nn.Sequential)
-        self.population_size = model.population_size or (4 if is_mlp and model.es_noise == "node" else 64)
-        self.fitness = model.fitness or ("greedy" if is_mlp and not model.policy.branches.continuous else "expected")
-        settings = self.population_size, model.sigma, model.mirrored, model.es_noise, model.fitness_shaping
+        is_mlp, discrete = isinstance(actor, nn.Sequential), not model.policy.branches.continuous
+        self.fitness = model.fitness or ("greedy" if is_mlp and discrete else "expected")
+        # Node noise follows a softmax's value so closely that it saturates on the critic's first, wrong choices.
+        saturates = model.es_noise == "node" and discrete and self.fitness != "greedy"
+        self.noise: Noise = "rank_one" if saturates else model.es_noise
+        self.population_size = model.population_size or (4 if is_mlp and self.noise == "node" else 64)
+        settings = self.population_size, model.sigma, model.mirrored, self.noise, model.fitness_shaping
         self.strategy = EvolutionStrategy(actor, *settings) if isinstance(actor, nn.Sequential) else None
 
     def is_current(self, batch_size: int) -> bool:

@@ -63,7 +63,7 @@ class QEP(ReplayLearner):
     :param sigma: the deviation of the perturbations
     :param mirrored: score each perturbation with its negative
     :param es_noise: ``"node"`` perturbs an MLP's biases, anew in each state. ``"rank_one"`` and ``"full"`` perturb
-        all its weights.
+        all its weights. With discrete actions, a fitness other than ``"greedy"`` takes rank-one noise for node noise.
     :param fitness: how close the actor is to the critic's ``"greedy"`` action, weighted by how much the choice matters;
         the ``"expected"`` value over the actor's actions; or that of one ``"sampled"`` action. None is the first for an
         MLP with discrete actions, and otherwise the second.
