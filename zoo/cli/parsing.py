@@ -32,6 +32,20 @@ class Parser(argparse.ArgumentParser):
         return parsed, unknown
 
 
+class _Refusal(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, flag: str | None = None) -> None:
+        raise InputError(f"RL Zoo's {flag} is not offered. {self.const}")
+
+
+def refuse(parser: argparse.ArgumentParser, *flags: str, instead: str) -> None:
+    """Declare flags of RL Zoo that the command lacks. They stay out of ``--help``.
+
+    :param instead: a sentence that names what replaces them, with which the refusal ends
+    """
+    hidden = argparse.SUPPRESS
+    parser.add_argument(*flags, action=_Refusal, nargs="*", const=instead, default=hidden, help=hidden)
+
+
 def whole(low: int, high: float = math.inf) -> Callable[[str], int]:
     """The type of a flag that takes an integer, which may be written as 1e5 or 100_000."""
 
