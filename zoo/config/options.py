@@ -54,6 +54,8 @@ class Options:
     num_threads: int = -1
     verbose: int = 1
     progress: bool = False
+    uuid: bool = False
+    truncate_last_trajectory: bool = True
 
     @classmethod
     def pick(cls, values: dict[str, Any]) -> dict[str, Any]:
