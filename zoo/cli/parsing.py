@@ -92,6 +92,15 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     add("--env", help="a Gymnasium id, or package:Id-v0")
     add("--gym-packages", nargs="+", action="extend", metavar="PACKAGE", help="modules that register environments")
     add("--env-kwargs", nargs="+", action="extend", metavar="KEY:VALUE", help="arguments of the environment")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add(
+        "--vecnormalize",
+        "--vec-normalize",
+        type=file_name,
+        metavar="FILE",
+        help="the VecNormalize statistics of another program's zip (default: those beside it)",
+    )
+    add("--no-vecnormalize", action="store_false", dest="vecnormalize", default=None, help="run that zip without any")
 
 
 def add_device_arguments(parser: argparse.ArgumentParser) -> None:
@@ -111,4 +120,7 @@ def task_overrides(args: argparse.Namespace) -> Located:
         overrides.put("gym_packages", args.gym_packages, "--gym-packages")
     if args.env_kwargs:
         overrides.put("env_kwargs", parse_pairs(args.env_kwargs, "--env-kwargs"), "--env-kwargs")
+    if args.vecnormalize is not None:
+        statistics = args.vecnormalize and str(user_path(args.vecnormalize).absolute())
+        overrides.put("vecnormalize", statistics, "--vecnormalize")
     return overrides
