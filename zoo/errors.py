@@ -12,6 +12,9 @@ from typing import Any
 
 from sb3_ext.common.extras import MissingExtraError, require
 
+FAILURES = (Exception, SystemExit)
+"""How others' code fails. One that calls ``sys.exit(0)`` has not done the command's work."""
+
 
 class ZooError(Exception):
     """Shown as its message, without a traceback."""
@@ -52,7 +55,10 @@ def suggest(word: str, options: Iterable[str], list_up_to: int = 0) -> str:
 
 def describe(error: BaseException) -> str:
     """An exception on one short line."""
-    text = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".:")
+    text = (
+        f"sys.exit({error.code!r}) was called" if isinstance(error, SystemExit) else f"{type(error).__name__}: {error}"
+    )
+    text = " ".join(text.split()).rstrip(".:")
     return (text if len(text) <= 400 else text[:400] + "...") + _place_in_users_code(error)
 
 
@@ -113,7 +119,7 @@ def blame_input(what: str, remedy: str = "") -> Iterator[None]:
         yield
     except ZooError:
         raise
-    except Exception as error:
+    except FAILURES as error:
         raise InputError(f"{what}: {describe(error)}. {remedy}".strip()) from error
 
 
@@ -124,5 +130,5 @@ def blame_run(what: str) -> Iterator[None]:
         yield
     except (ZooError, BrokenPipeError):
         raise
-    except Exception as error:
+    except FAILURES as error:
         raise RunError(f"{what}: {describe(error)}.") from error

@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_ext.baselines.glue import Relay, refuse_dictionaries, refuse_offset_actions
 from sb3_ext.common.compat import FitsQOptimizer
 from sb3_ext.common.offline import stand_in_env
+from sb3_ext.common.saving import PathOrFile
 from sb3_ext.demos.learner import DemonstrationLearner, unit_actions
 from sb3_ext.demos.reading import Source
 
@@ -150,6 +151,15 @@ class SQIL(FitsQOptimizer, DemonstrationLearner):
             reset_num_timesteps=False,
         )
         return self
+
+    def save_replay_buffer(self, path: PathOrFile) -> None:
+        """Pickle the replay buffer, as SB3's off-policy algorithms do."""
+        self.learner.save_replay_buffer(path)
+
+    def load_replay_buffer(self, path: PathOrFile) -> None:
+        """Load a pickled buffer. ``learn`` replaces its expert's steps by those of ``demonstrations``."""
+        self.learner.load_replay_buffer(path)
+        self.replay_buffer = self.learner.replay_buffer
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_trainer", "learner"]

@@ -4,12 +4,28 @@ import errno
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 _SUFFIX = ".partial"
+_IN_USE = (5, 32)  # Windows' errors for a file that another program has open
+_PATIENCE_SECONDS = 30.0
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Raise a write that fails in the block as an ``OSError`` whose ``filename`` is ``path``."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        # After a failed write, torch's own clean-up fails too, and hides it.
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not isinstance(cause, OSError) or (cause.filename and _SUFFIX not in str(cause.filename)):
+            raise
+        raise OSError(cause.errno, cause.strerror or str(cause), str(path)) from error
 
 
 @contextmanager
@@ -17,13 +33,15 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a file beside ``path``, which replaces it once the block has ended and the bytes are on disk."""
     partial = _beside(path)
     try:
-        with partial.open("w+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with naming(path):
+            with partial.open("w+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            _replace(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 @contextmanager
@@ -32,12 +50,29 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         raise FileExistsError(errno.EEXIST, "It exists already; delete it, or choose another name", str(path))
     partial = _beside(path.resolve())
-    partial.mkdir(parents=True)
     try:
-        yield partial
-        partial.replace(path)
+        with naming(path):
+            partial.mkdir(parents=True)
+            yield partial
+            if path.is_dir():  # Windows replaces no folder, not even an empty one
+                path.rmdir()
+            _replace(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while either is open, as in a virus scanner or an evaluation, so wait for that to end."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            partial.replace(path)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+        else:
+            return
 
 
 def _beside(path: Path) -> Path:

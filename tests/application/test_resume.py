@@ -29,7 +29,7 @@ def stopped(zoo, command, step=150):
 
 
 def episodes(folder):
-    return [line.split(",")[:2] for line in (folder / "1.monitor.csv").read_text().splitlines()[1:]]
+    return [line.split(",")[:2] for line in max(folder.glob("*.monitor.csv")).read_text().splitlines()[1:]]
 
 
 def curve(outcome):

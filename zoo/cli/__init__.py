@@ -1,5 +1,6 @@
 """The command line. A command imports torch only once its arguments have been read."""
 
+import argparse
 import gc
 import io
 import os
@@ -9,6 +10,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,7 +19,8 @@ from zoo.cli import enjoy, evaluate, export, leaderboard, play, record, sweep, t
 from zoo.cli.parsing import Parser
 from zoo.config.bundled_code import guarding_imports
 from zoo.config.trust import trusting
-from zoo.errors import PlainWarnings, Stopped, ZooError
+from zoo.errors import PlainWarnings, RunError, Stopped, ZooError, describe
+from zoo.streams import discard, lasting_streams
 
 _COMMANDS = {
     "train": train,
@@ -61,21 +64,36 @@ def main(argv: Sequence[str]) -> int:
     try:
         args = parser.parse_args(argv)
         args.as_typed = _as_typed(args.command)
-        with trusting(getattr(args, "trust_pickle", False)), guarding_imports():
-            _COMMANDS[args.command].run(args)
-        sys.stdout.flush()
+        _run(args)
     except (ZooError, Stopped) as error:
-        print(error, file=sys.stderr)
+        _report(str(error))
         return error.status
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return 1
     except OSError as error:
-        print(f"{error.filename or 'The command failed'}: {error.strerror or error}.", file=sys.stderr)
+        _report(f"{error.filename or 'The command failed'}: {error.strerror or error}.")
         return 1
     return 0
+
+
+def _run(args: argparse.Namespace) -> None:
+    command = _COMMANDS[args.command]
+    # What trains writes files, and is worth finishing when nobody reads its output.
+    streams = lasting_streams() if command in (train, sweep, tune) else nullcontext()
+    with streams, trusting(getattr(args, "trust_pickle", False)), guarding_imports():
+        try:
+            command.run(args)
+        except SystemExit as error:  # of an environment, a wrapper or a callback
+            raise RunError(f"The command did not finish: {describe(error)}.") from error
+        sys.stdout.flush()
+
+
+def _report(message: str) -> None:
+    with lasting_streams():
+        print(message, file=sys.stderr, flush=True)
 
 
 def _as_typed(command: str) -> str:

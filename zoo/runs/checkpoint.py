@@ -1,7 +1,9 @@
 """A checkpoint: an agent's file that also holds all else that training needs in order to go on exactly."""
 
 import json
+import zipfile
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +18,23 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.common.buffers import cut_open_episodes
 from sb3_ext.common.compat import tensors_only
+from sb3_ext.common.files import atomic_write
 from sb3_ext.common.serialization import decode, encode
 from sb3_ext.demos import Demonstrations
 from sb3_ext.envs.scripted_expert import ScriptedExpert
-from zoo.agents.agent_file import Agent, model_format, open_zip, read_record
+from zoo.agents.agent_file import model_format, open_zip, read_record
 from zoo.agents.envs import vec_wrappers
 from zoo.agents.views import Teacher
 from zoo.config.former import with_former_defaults
 from zoo.config.run_config import RunConfig, check
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, refuse_newer
+from zoo.runs.run import Run
 from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
 from zoo.runs.watch import Watch
 
 CHECKPOINT_FORMAT = 1
-_HEADER, _LEARNER = "zoo/checkpoint.json", "zoo/learner"
+_HEADER, _LEARNER, _BEST = "zoo/checkpoint.json", "zoo/learner", "zoo/best_model.zip"
 
 # Networks and optimizers are in the model's own entries, a rollout buffer is empty between rollouts, and the run keeps
 # what it is taught from in files of their own.
@@ -53,16 +57,17 @@ def _skip(model: BaseAlgorithm) -> dict[type, tuple[str, ...]]:
     return _SKIP | {type(model): getattr(model, "derived_attributes", ())}
 
 
-def write_checkpoint(path: Path, agent: Agent, extras: dict[str, Any], generators: dict[str, Any]) -> None:
+def write_checkpoint(run: Run, extras: dict[str, Any], generators: dict[str, Any], is_trained: bool) -> None:
     """Call between rollouts. ``extras`` are more objects whose state must go on, such as callbacks."""
-    model = agent.model
-    assert model.env is not None
-    with agent.writing(path) as archive:
+    model = run.model
+    with run.agent().writing(run.folder.checkpoint) as archive:
         header = {"format": CHECKPOINT_FORMAT, "steps": int(model.num_timesteps), "generators": encode(generators)}
-        archive.writestr(_HEADER, json.dumps(header))
+        archive.writestr(_HEADER, json.dumps(header | {"is_trained": is_trained}))
         capture(_roots(model, extras), _LEAVE, _skip(model)).write(archive, _LEARNER)
-        for rank, snapshot in enumerate(model.env.env_method("capture_state")):
+        for rank, snapshot in enumerate(run.watch.env_method("capture_state")):
             snapshot.write(archive, f"zoo/env {rank}")
+        if run.folder.best_model.exists():
+            archive.writestr(_BEST, run.folder.best_model.read_bytes())
 
 
 @dataclass
@@ -76,6 +81,9 @@ class Checkpoint:
     envs: list[Snapshot]
     config: RunConfig
     """The run's, with the defaults that it began under if those have changed since."""
+    is_trained: bool
+    """Whether only the final model and its score are left to do."""
+    best_model: bytes | None
 
     @classmethod
     def read(cls, path: Path, config: RunConfig) -> "Checkpoint":
@@ -92,10 +100,22 @@ class Checkpoint:
                         f"{key} is {config.settings.get(key)} in the run's config.yml, but {saved.get(key)} in {path}. "
                         "A resume changes nothing: undo the edit, or start a new run from the checkpoint with -i."
                     )
-            envs = [Snapshot.read(archive, f"zoo/env {rank}") for rank in range(config.n_envs)]
             return cls(
-                path, header["steps"], decode(header["generators"]), Snapshot.read(archive, _LEARNER), envs, config
+                path,
+                header["steps"],
+                decode(header["generators"]),
+                Snapshot.read(archive, _LEARNER),
+                _read_numbered(archive, "zoo/env"),
+                config,
+                header.get("is_trained", False),
+                archive.read(_BEST) if _BEST in archive.namelist() else None,
             )
+
+    def restore_best_model(self, path: Path) -> None:
+        """The file may be of an evaluation after the checkpoint, which the curve no longer has."""
+        if self.best_model is not None:
+            with atomic_write(path) as file:
+                file.write(self.best_model)
 
     def restore_learner(self, model: BaseAlgorithm, extras: dict[str, Any]) -> None:
         try:
@@ -116,6 +136,12 @@ class Checkpoint:
             if reason := model.env.env_method("restore_state", snapshot, indices=rank)[0]:
                 return reason
         return None
+
+
+def _read_numbered(archive: zipfile.ZipFile, name: str) -> list[Snapshot]:
+    entries = set(archive.namelist())
+    numbers = takewhile(lambda number: f"{name} {number}.json" in entries, count())
+    return [Snapshot.read(archive, f"{name} {number}") for number in numbers]
 
 
 def restart_episodes(model: BaseAlgorithm) -> None:

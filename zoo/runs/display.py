@@ -1,9 +1,12 @@
 """A run's progress bar and logs."""
 
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -11,6 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger, TensorBoardOutputFormat
 from torch.utils.tensorboard import SummaryWriter
 
+from sb3_ext.common.files import naming
 from zoo.runs.run import Run
 
 Observer = Callable[[Run], None]
@@ -62,8 +66,29 @@ class ProgressBar(BaseCallback):
 class _Events(TensorBoardOutputFormat):
     def __init__(self, folder: Path, resumed_at: int | None) -> None:
         # With `purge_step`, TensorBoard hides what was logged between the checkpoint and the interruption.
-        self.writer = SummaryWriter(str(folder), purge_step=None if resumed_at is None else resumed_at + 1)
+        self.files = folder / "events.out.tfevents.*"
+        with naming(self.files):
+            self.writer = SummaryWriter(str(folder), purge_step=None if resumed_at is None else resumed_at + 1)
         self._is_closed = False
+
+    def write(self, *args: Any, **kwargs: Any) -> None:
+        with naming(self.files):
+            super().write(*args, **kwargs)
+
+
+@contextmanager
+def quiet_event_threads() -> Iterator[None]:
+    """TensorBoard's threads print the traceback of a failed write, which the logger then raises as well."""
+
+    def report(failure: threading.ExceptHookArgs) -> None:
+        if not type(failure.thread).__module__.startswith("tensorboard."):
+            before(failure)
+
+    before, threading.excepthook = threading.excepthook, report
+    try:
+        yield
+    finally:
+        threading.excepthook = before
 
 
 def make_logger(run: Run, resumed_at: int | None) -> Logger:

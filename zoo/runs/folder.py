@@ -1,6 +1,7 @@
 """A run's folder, laid out as RL Zoo's: ``logs/ALGO/ENV_N/``."""
 
 import re
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,19 +36,22 @@ class RunFolder:
     name: str
 
     @classmethod
-    def create(cls, logs: Path, algo: str, env_id: str, job: str | None = None) -> "RunFolder":
-        """The next free folder. Of runs that want the same one, ``mkdir`` lets only one have it."""
-        parent, name = logs / algo, folder_name(env_id)
+    def create(cls, logs: Path, algo: str, env_id: str, job: str | None = None, unique: bool = False) -> "RunFolder":
+        """The next free folder. Of runs that want the same one, ``mkdir`` lets only one have it.
+
+        :param unique: end its name with a UUID
+        """
+        parent, name, suffix = logs / algo, folder_name(env_id), f"_{uuid.uuid4()}" if unique else ""
         try:
             parent.mkdir(parents=True, exist_ok=True)
             number = max(run_numbers(parent, env_id), default=0)
             while True:
                 number += 1
+                folder = cls(parent / f"{name}_{number}{suffix}", name)
                 try:
-                    (parent / f"{name}_{number}").mkdir()
+                    folder.path.mkdir()
                 except FileExistsError:
                     continue
-                folder = cls(parent / f"{name}_{number}", name)
                 folder.config.parent.mkdir()
                 if job:
                     folder.job.write_bytes(job.encode())
@@ -169,15 +173,28 @@ class RunFolder:
 def model_file(path: Path) -> Path:
     """A zip, whose suffix may be left out, or the final model of a run."""
     if path.is_dir():
-        folder = RunFolder.open(path)
-        if not folder.model.exists():
-            latest = f", or use {folder.checkpoint}" if folder.checkpoint.exists() else ""
-            raise InputError(
-                f"{path} has no final model, as it has not finished. Finish it with train --resume{latest}."
-            )
-        return folder.model
+        return _final_model(path)
     for candidate in (path, path.with_name(f"{path.name}.zip")):
         if candidate.is_file():
             return candidate
     siblings = [str(sibling) for sibling in path.parent.glob("*")]
     raise InputError(f"{path} does not exist.{suggest(str(path), siblings)}")
+
+
+def _final_model(path: Path) -> Path:
+    """Of a run's folder, or of one that somebody published, where it may have any name."""
+    folder, zips = RunFolder.find(path), sorted(path.glob("*.zip"))
+    if folder and folder.model.exists():
+        return folder.model
+    if folder and folder.checkpoint.exists():
+        raise InputError(
+            f"{path} has no final model, as it has not finished. "
+            f"Finish it with train --resume, or use {folder.checkpoint}."
+        )
+    final = [file for file in zips if file.name != "best_model.zip" and not _STEPS_ZIP.fullmatch(file.name)]
+    if len(final) == 1:
+        return final[0]
+    if zips:
+        raise InputError(f"{path} has no single final model. Name one of its zips, such as {zips[0]}.")
+    RunFolder.open(path)
+    raise InputError(f"{path} has no model. If it has not finished, finish it with train --resume.")

@@ -10,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from zoo.agents.randomness import global_states, set_global_states, torch_states
 from zoo.errors import Stopped
 from zoo.runs.checkpoint import Checkpoint, restart_episodes, write_checkpoint
+from zoo.runs.ending import TrainingEnded
 from zoo.runs.run import Run
 
 # A stop would not wait for the end of an iteration this long, so every one is saved if that is cheap.
@@ -43,11 +44,14 @@ class Keeper(BaseCallback):
         self.has_begun = True
         self._on_rollout_end()
         self.run.watch.open_files(self.run.folder.path)
+        if self._checkpoint is not None and self._checkpoint.is_trained:
+            raise TrainingEnded
         self.run.set_clock(running=True)
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         model, run = self.model, self.run
         checkpoint.restore_learner(model, self.extras)
+        checkpoint.restore_best_model(run.folder.best_model)
         model._num_timesteps_at_start = model.num_timesteps
         self._saved_at = time.monotonic()
         reason = checkpoint.restore_envs(model) if run.config.spec.steps_env else None
@@ -85,16 +89,18 @@ class Keeper(BaseCallback):
         if self.run.config.spec.draws_before_rollout:
             self._torch_between_rollouts = torch_states()
 
-    def _on_training_end(self) -> None:
+    def end(self) -> None:
+        """Training is over, maybe short of the budget. A resume from here only writes the model and scores it."""
         self.run.set_clock(running=False)
         self.check_losses()
+        self.save(is_trained=True)
 
     def check_losses(self) -> None:
         for name, value in self.logger.name_to_value.items():
             if "loss" in name and isinstance(value, int | float | np.number) and not math.isfinite(value):
                 raise self.run.diverged(f"{name} is {value}")
 
-    def save(self) -> None:
+    def save(self, is_trained: bool = False) -> None:
         """Write the checkpoint. Call between rollouts."""
         run, began = self.run, time.monotonic()
         generators = global_states()
@@ -102,7 +108,7 @@ class Keeper(BaseCallback):
             generators |= self._torch_between_rollouts
         with run.stop.shield(), run.off_the_clock():
             run.watch.flush()
-            write_checkpoint(run.folder.checkpoint, run.agent(), self.extras, generators)
+            write_checkpoint(run, self.extras, generators, is_trained)
             self.saved_steps = self.model.num_timesteps
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - began

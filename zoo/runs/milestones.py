@@ -7,7 +7,6 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext.common.files import atomic_write
-from zoo.config.options import SELECTION_SEED
 from zoo.runs.run import Run
 from zoo.scoring.provenance import given_to
 
@@ -43,21 +42,19 @@ class Milestones(BaseCallback):
         # A last rollout may run far past a small budget, with a policy that does not change.
         counted = min(steps, self.run.config.budget)
         if self.eval_freq > 0 and counted // self.eval_freq > self.ledger.evaluated_at // self.eval_freq:
-            with self.run.off_the_clock():
-                self._evaluate(steps)
+            with self.run.off_the_clock(), self.run.true_count():
+                self._evaluate(self.run.steps)
+            self.ledger.evaluated_at = steps
         if save_freq > 0 and steps // save_freq > self.ledger.saved_at // save_freq:
-            with self.run.off_the_clock():
-                self.run.keep(self.run.folder.model_at(steps))
+            with self.run.off_the_clock(), self.run.true_count():
+                self.run.keep(self.run.folder.model_at(self.run.steps))
             self.ledger.saved_at = steps
         return True
 
     def _evaluate(self, steps: int) -> None:
         run, ledger = self.run, self.ledger
         agent = run.agent()
-        scores = run.score(agent, run.options.eval_episodes or run.scorer.interim_episodes, SELECTION_SEED)
-        if scores is None:  # it stays due, and the resumed run makes it
-            return
-        ledger.evaluated_at = steps
+        scores = run.evaluate(agent)
         ledger.returns.append(scores.returns)
         ledger.lengths.append(scores.lengths)
         point = {"steps": steps, "seconds": run.history.train_seconds, "mean": scores.mean}
@@ -75,5 +72,5 @@ class Milestones(BaseCallback):
         capped = (
             f", {scores.capped} of the episodes stopped at the cap of {scores.cap:,} steps" if scores.capped else ""
         )
-        score = f"{run.scorer.metric.replace('_', ' ')} {scores.mean:.2f}"
+        score = f"{scores.metric.replace('_', ' ')} {scores.mean:.2f}"
         run.say(f"step {steps:>{len(f'{run.config.budget:,}')},}: {score}, best {ledger.best:.2f}{capped}")

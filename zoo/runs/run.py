@@ -3,21 +3,23 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from zoo.agents.agent_file import Agent, History
+from zoo.agents.envs import vec_wrappers
 from zoo.agents.normalization import normalizers, read_statistics
-from zoo.config.options import Options
+from zoo.config.options import SELECTION_SEED, Options
 from zoo.config.run_config import RunConfig
-from zoo.errors import RunError
+from zoo.errors import RunError, Stopped
 from zoo.runs.folder import RunFolder
 from zoo.runs.signals import StopRequest
 from zoo.runs.watch import Watch
 from zoo.scoring.episodes import Scorer, Scores
+from zoo.scoring.sampling import samples_actions
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Run:
     watch: Watch
     scorer: Scorer
     history: History
+    interim_scorer: Scorer
+    """For the evaluations in training."""
     folder: RunFolder = field(init=False)
     stop: StopRequest = field(init=False)
     _clock: float | None = None
@@ -40,6 +44,21 @@ class Run:
 
     def warn(self, message: str) -> None:
         print(message, file=sys.stderr, flush=True)
+
+    @property
+    def steps(self) -> int:
+        """Those really taken. An algorithm may miscount, and a callback may step the environments or set the count."""
+        is_watched = self.model.env is not None and any(env is self.watch for env in vec_wrappers(self.model.env))
+        return (is_watched and self.config.spec.steps_env and self.watch.steps) or int(self.model.num_timesteps)
+
+    @contextmanager
+    def true_count(self) -> Iterator[None]:
+        """In the block, and so in the files that it writes, the model's ``num_timesteps`` is ``steps``."""
+        own, self.model.num_timesteps = self.model.num_timesteps, self.steps
+        try:
+            yield
+        finally:
+            self.model.num_timesteps = own
 
     def set_clock(self, running: bool) -> None:
         """Start or stop counting ``train_seconds``."""
@@ -76,10 +95,17 @@ class Run:
     def diverged(self, what: str) -> RunError:
         return RunError(f"At step {self.model.num_timesteps:,}, {what}. A lower learning_rate or `normalize` may help.")
 
-    def score(self, agent: Agent, episodes: int, seed: int) -> Scores | None:
-        """None if a request to stop came first."""
-        scores = Scores(seed, True, self.scorer.stage.cap)
-        for _ in self.scorer.play(agent, scores, episodes):
-            if self.stop.signum:
-                return None
+    def evaluate(self, agent: Agent) -> Scores:
+        """In training. A request to stop waits for it: the next checkpoint is of a later step, and another policy."""
+        episodes = self.options.eval_episodes or self.interim_scorer.interim_episodes
+        return self.interim_scorer.score(agent, episodes, SELECTION_SEED, not samples_actions(self.config.settings))
+
+    def final_score(self, agent: Agent) -> Scores:
+        """A request to stop ends it at once, as a resume needs only to play it again."""
+        scorer, options = self.scorer, self.options
+        scores = Scores(options.final_seed, not samples_actions(self.config.settings), scorer.stage.cap)
+        with closing(scorer.play(agent, scores, options.final_episodes or scorer.final_episodes)) as steps:
+            for _ in steps:
+                if self.stop.signum:
+                    raise Stopped(self.stop.signum)
         return scores

@@ -1,8 +1,10 @@
 """The one training path: every algorithm starts, resumes and finishes here."""
 
+import inspect
 import os
 import pickle
 import shlex
+import signal
 import subprocess
 import sys
 import traceback
@@ -15,8 +17,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 
 from sb3_ext.common.files import atomic_write, remove_partial_files, write_text
 from zoo.agents.agent_file import Agent, History
@@ -28,10 +31,12 @@ from zoo.config.options import Options, read_options
 from zoo.config.run_config import RunConfig, check
 from zoo.config.trust import trusting
 from zoo.config.yaml_file import Located, dump_yaml, read_yaml
-from zoo.errors import InputError, PlainWarnings, RunError, Stopped, ZooError, blame_input, describe
+from zoo.errors import FAILURES, InputError, PlainWarnings, RunError, Stopped, ZooError, blame_input, describe
 from zoo.runs.checkpoint import Checkpoint
-from zoo.runs.display import Observation, Observer, ProgressBar, make_logger
+from zoo.runs.display import Observation, Observer, ProgressBar, make_logger, quiet_event_threads
 from zoo.runs.distillation import HoldActor
+from zoo.runs.ending import TrainingEnded, UserCallbacks
+from zoo.runs.evaluation_env import interim_scorer
 from zoo.runs.experts import Trainer
 from zoo.runs.folder import RunFolder
 from zoo.runs.keeper import Keeper
@@ -79,8 +84,11 @@ def prepare(config: RunConfig, options: Options, logs: Path, job: str) -> RunFol
     return run.folder
 
 
-def rehearse(config: RunConfig, options: Options) -> None:
-    """Raise what ``start`` would before it makes a folder. Of an expert that must be trained, rehearse that."""
+def rehearse(config: RunConfig, options: Options) -> BasePolicy | None:
+    """Raise what ``start`` would before it makes a folder, and return the run's untrained policy.
+
+    If an expert must be trained first, rehearse that, and return None.
+    """
 
     def find(expert: RunConfig, logs: Path) -> Path:
         if (found := _expert_run(logs)) and found.result.exists():
@@ -89,7 +97,8 @@ def rehearse(config: RunConfig, options: Options) -> None:
         raise _NeedsExpertError
 
     with ExitStack() as stack, suppress(_NeedsExpertError):
-        _build(config, options, stack, train=find)
+        return _build(config, options, stack, train=find)[0].model.policy
+    return None
 
 
 def _begin(
@@ -101,7 +110,7 @@ def _begin(
         with blame_input(f"--tensorboard-log {options.tensorboard_log} cannot be made"):
             Path(options.tensorboard_log).mkdir(parents=True, exist_ok=True)
     run.stop = stack.enter_context(StopRequest())
-    run.folder = folder = RunFolder.create(logs, config.spec.name, config.env, job)
+    run.folder = folder = RunFolder.create(logs, config.spec.name, config.env, job, options.uuid)
     stack.enter_context(folder.locked())
     write_text(folder.arguments, dump_yaml(options.to_dict()))
     teaching.keep(folder)
@@ -110,6 +119,10 @@ def _begin(
     if teaching.demos is not None:
         run.say(f"Demonstrations: {teaching.demos.summary()}")
     _warn_of_no_learning(run)
+    if options.save_replay_buffer and getattr(run.model, "replay_buffer", None) is None:
+        run.warn(f"Warning: --save-replay-buffer writes nothing, as {config.spec.name} has no replay buffer.")
+    if run.watch.num_envs != config.n_envs:
+        run.say(f"{config.spec.name} plays its candidates in turn, so n_envs changes neither its steps nor its speed.")
     return run, callbacks
 
 
@@ -140,7 +153,7 @@ def resume(
         if checkpoint is not None and checkpoint.config is not config:
             config = checkpoint.config
             write_text(folder.config, config.to_yaml())  # as the next checkpoint will have it
-        run, _, callbacks = _build(config, options, stack, folder)
+        run, _, callbacks = _build(config, options, stack, folder, n_envs=len(checkpoint.envs) if checkpoint else None)
         if checkpoint is None:
             run.say(f"{folder.path} has no checkpoint, so it starts again from step 0.")
             warm_start(run)
@@ -175,14 +188,16 @@ def _build(
     stack: ExitStack,
     resumed: RunFolder | None = None,
     train: Trainer | None = None,
+    n_envs: int | None = None,
 ) -> tuple[Run, Teaching, list[BaseCallback]]:
     git_state()  # read now, as the checkout may change while the run lasts
     scorer = make_scorer(config, options.n_eval_envs)
-    stack.callback(scorer.close)
+    stack.callback(_quietly, scorer.close)
+    interim = stack.enter_context(interim_scorer(config, scorer))
     set_threads(scorer.env.observation_space, options.num_threads)
     device = choose_device(options.device)
     teaching = Teaching.gather(config, scorer.stage.task, train or partial(_train_expert, options), resumed)
-    env, watch = make_training_env(config, options.vec_env == "subproc")
+    env, watch = make_training_env(_with_envs(config, n_envs), options.vec_env == "subproc")
     stack.callback(_quietly, env.close)
     model = build_model(config, env, device, **teaching.arguments(config, env))
     if (fitting := choose_device(options.device, model.policy)) != device:  # only now is the network's size known
@@ -194,8 +209,21 @@ def _build(
     remedy = "Check the settings, and that its observations fit its observation_space."
     with blame_input(f"{config.spec.name} cannot take a step in {config.env}", remedy), closing(rehearsal):
         list(islice(rehearsal, 2))
-    run = Run(config, options, model, watch, scorer, History(train_seconds=0.0, given=teaching.given()))
+    run = Run(config, options, model, watch, scorer, History(train_seconds=0.0, given=teaching.given()), interim)
     return run, teaching, [callback.build() for callback in config.callbacks]
+
+
+def _with_envs(config: RunConfig, n_envs: int | None) -> RunConfig:
+    """With the number of environments that the model steps together, which is a checkpoint's if there is one.
+
+    For a method that scores a population, RL Zoo's ``n_envs`` counts workers, each with one environment and its own
+    candidates. Given them all, ARS would play each candidate in every one.
+    """
+    scores_population = "async_eval" in inspect.signature(config.spec.load_class().learn).parameters
+    settings = config.settings.copy()
+    settings["n_envs"] = n_envs or (1 if scores_population else config.n_envs)
+    settings.origins.setdefault("n_envs", "n_envs")
+    return replace(config, settings=settings)
 
 
 def _train(
@@ -208,20 +236,36 @@ def _train(
     bars = (
         [ProgressBar(run.config.budget)] if options.progress or (options.verbose == 1 and sys.stderr.isatty()) else []
     )
-    log_interval: dict[str, Any] = {"log_interval": options.log_interval} if options.log_interval > 0 else {}
+    every = options.log_interval  # as in RL Zoo, -1 is the algorithm's default, and less is never
+    log_interval: dict[str, Any] = {} if every in (-1, 0) else {"log_interval": every if every > 0 else None}
     with _explaining_the_end(run, keeper, command), warnings.catch_warnings(), ExitStack() as stack:
         if not isinstance(warnings.showwarning, PlainWarnings):  # as on a cluster's worker
             warnings.showwarning = PlainWarnings()
+        stack.enter_context(quiet_event_threads())
         run.model.set_logger(make_logger(run, checkpoint.steps if checkpoint else None))
         for close in (run.model.logger.close, *(bar.close for bar in bars)):
             stack.callback(_quietly, close)
         shown = [*bars, *([Observation(run, observe)] if observe else [])]
-        run.model.learn(run.config.budget, [HoldActor(run), *callbacks, milestones, *shown, keeper], **log_interval)
+        users = UserCallbacks(callbacks, before_end=keeper.end)
+        callback = CallbackList([HoldActor(run), users, milestones, *shown, keeper])
+        try:
+            run.model.learn(run.config.budget, callback, **log_interval)
+        except TrainingEnded:
+            callback.on_training_end()
+        _settle_steps(run, users.asked_to_end)
         run.model.logger.dump(run.model.num_timesteps)
-        return _finish(run, keeper)
+        return _finish(run)
 
 
-def _finish(run: Run, keeper: Keeper) -> Result:
+def _settle_steps(run: Run, ended_by_callback: bool) -> None:
+    counted, run.model.num_timesteps = run.model.num_timesteps, run.steps
+    if counted != run.steps:
+        run.warn(f"Warning: the model counted {counted:,} steps, but {run.steps:,} were taken. The result has those.")
+    if ended_by_callback and counted < run.config.budget:
+        run.say(f"A callback ended training at step {run.steps:,} of {run.config.budget:,}.")
+
+
+def _finish(run: Run) -> Result:
     """``result.json`` comes last: a run that has one is finished."""
     folder, model = run.folder, run.model
     with run.stop.shield():
@@ -231,23 +275,22 @@ def _finish(run: Run, keeper: Keeper) -> Result:
         if (normalizer := model.get_vec_normalize_env()) is not None:  # for scripts that were written for RL Zoo
             with atomic_write(folder.normalization) as file:
                 pickle.dump(normalizer, file)
-        if run.options.save_replay_buffer and hasattr(model, "save_replay_buffer") and not run.config.spec.self_play:
+        buffer = getattr(model, "replay_buffer", None)
+        if run.options.save_replay_buffer and buffer is not None and not run.config.spec.self_play:
             with atomic_write(folder.replay_buffer) as file:
-                pickle.dump(model.replay_buffer, file, protocol=pickle.HIGHEST_PROTOCOL)  # type: ignore[attr-defined]
+                pickle.dump(buffer, file, protocol=pickle.HIGHEST_PROTOCOL)
     # The score is that of the file, which is all that the user keeps.
     with trusting():
         agent, _ = load_agent(folder.model, Located(), run.options.device, run.options.num_threads)
-    scores = run.score(agent, run.options.final_episodes or run.scorer.final_episodes, run.options.final_seed)
-    if scores is None:
-        keeper.save()
-        raise Stopped(run.stop.signum or 0)
+    scores = run.final_score(agent)
     run.stop.settle()
     result = make_result(agent, scores)
     write_text(folder.result, result.to_json())
     for path in folder.only_for_resuming:
-        path.unlink(missing_ok=True)
-    for warning in signs_of_failure(run.scorer.stage.first, scores):
-        run.warn(warning)
+        _quietly(path.unlink)  # Windows refuses while it is open elsewhere
+    with suppress(SystemExit):  # of an environment that random actions upset
+        for warning in signs_of_failure(run.scorer.stage.first, scores):
+            run.warn(warning)
     return result
 
 
@@ -262,10 +305,10 @@ def _explaining_the_end(run: Run, keeper: Keeper, command: str) -> Iterator[None
 
     try:
         yield
-    except Stopped as stop:
+    except (Stopped, KeyboardInterrupt) as stop:
         run.stop.settle()
-        raise Stopped(stop.signum, way_on()) from None
-    except Exception as error:
+        raise Stopped(getattr(stop, "signum", signal.SIGINT), way_on()) from None
+    except FAILURES as error:
         if isinstance(error, InputError) and not keeper.has_begun:  # the checkpoint was refused
             raise
         run.stop.settle()
@@ -276,13 +319,15 @@ def _explaining_the_end(run: Run, keeper: Keeper, command: str) -> Iterator[None
         raise RunError(f"{cause}\n{way_on()}") from error
 
 
-def _cause(run: Run, error: Exception) -> str:
+def _cause(run: Run, error: BaseException) -> str:
     if isinstance(error, ZooError) or (isinstance(error, FloatingPointError) and str(error).startswith("At step")):
         return str(error)
     if isinstance(error, EOFError | ConnectionError) and run.options.vec_env == "subproc":
         return (
             f"At step {run.model.num_timesteps:,}, an environment's process died. If it gave a reason, that is above."
         )
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"At step {run.model.num_timesteps:,}, the run failed at the file {error.filename}: {error.strerror}."
     try:
         run.check_weights()  # torch's own complaint about a NaN does not say where it came from
     except RunError as divergence:
@@ -292,5 +337,5 @@ def _cause(run: Run, error: Exception) -> str:
 
 def _quietly(close: Any) -> None:
     """An error in tidying up, as on a full disk, must not hide the one that ended the run."""
-    with suppress(OSError):
+    with suppress(OSError, SystemExit):
         close()

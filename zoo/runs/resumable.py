@@ -1,0 +1,69 @@
+"""An environment's part in a stop and a resume, in whichever process it lives."""
+
+import signal
+import sys
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from zoo.agents.randomness import global_states, set_global_states
+from zoo.errors import describe
+from zoo.runs.signals import STOP_SIGNALS
+from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
+from zoo.streams import LastingStream
+
+
+def prepare_worker() -> None:
+    """A terminal or a scheduler signals the whole group, and the run needs its workers in order to save."""
+    for signum in STOP_SIGNALS:
+        signal.signal(signum, signal.SIG_IGN)
+    sys.stdout = LastingStream(sys.stdout, is_progress=True)
+    sys.stderr = LastingStream(sys.stderr, is_progress=True)
+
+
+class Resumable(gym.Wrapper):
+    """Saves and restores the state of an environment and its wrappers."""
+
+    def __init__(self, env: gym.Env, own_process: bool) -> None:
+        super().__init__(env)
+        self.own_process = own_process
+
+    @property
+    def latest_observation(self) -> Any:
+        """``Latest``'s. Older Gymnasium warns if a wrapper is asked for an attribute of one below it."""
+        return self.env.get_wrapper_attr("latest_observation")
+
+    def step(self, action: Any) -> Any:
+        try:
+            return self.env.step(action)
+        except SystemExit as error:
+            self._announce(error)
+            raise
+
+    def reset(self, **kwargs: Any) -> Any:
+        try:
+            return self.env.reset(**kwargs)
+        except SystemExit as error:
+            self._announce(error)
+            raise
+
+    def _announce(self, error: SystemExit) -> None:
+        if self.own_process:  # which would end without a word
+            print(f"An environment ends its process: {describe(error)}.", file=sys.stderr, flush=True)
+
+    def capture_state(self) -> Snapshot:
+        snapshot = capture({"env": self.env, "generators": self.own_process and global_states()}, leave=(EnvSpec,))
+        return Snapshot(missing=snapshot.missing) if snapshot.missing else snapshot
+
+    def restore_state(self, snapshot: Snapshot) -> str | None:
+        """Returns why it could not, if it could not."""
+        if snapshot.missing:
+            return f"it holds {snapshot.missing[0]}"
+        try:
+            generators = restore(snapshot, {"env": self.env}, prune=True)["generators"]
+        except MismatchError as error:
+            return str(error)
+        if generators:
+            set_global_states(generators)
+        return None
