@@ -133,6 +133,7 @@ class AdRIL(DemonstrationLearner, ReplayLearner):
         self._setup_lr_schedule()
         self._setup_generators()
         self._convert_train_freq()
+        self.policy = self._make_policy()
         is_dict = isinstance(self.observation_space, spaces.Dict)
         self.replay_buffer = (buffers.DictMultiStepReplayBuffer if is_dict else buffers.MultiStepReplayBuffer)(
             self.buffer_size,
@@ -143,7 +144,6 @@ class AdRIL(DemonstrationLearner, ReplayLearner):
             n_steps=self.n_steps,
             gamma=self.gamma,
         )
-        self.policy = self._make_policy()
         self._round_size = self._learner_episodes = 0  # of what the buffer has been given
 
     @th.no_grad()

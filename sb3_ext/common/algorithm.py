@@ -7,6 +7,7 @@ import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import MaybeCallback
 
+from sb3_ext.common.devices import auto_device
 from sb3_ext.common.saving import PickleFreeAlgorithm
 
 
@@ -21,6 +22,11 @@ class SeededAlgorithm(PickleFreeAlgorithm):
 
     _schedule_start = 0
     """The time step at which the schedules began."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("device") == "auto":
+            self._device_is_open = True  # until there is a policy to choose it for
+        super().__init__(*args, **kwargs)
 
     def _setup_learn(
         self,
@@ -71,4 +77,12 @@ class SeededAlgorithm(PickleFreeAlgorithm):
     def _make_policy(self, **defaults: Any) -> Any:
         policy_class: Any = self.policy_class
         arguments = defaults | self.policy_kwargs
-        return policy_class(self.observation_space, self.action_space, self.lr_schedule, **arguments).to(self.device)
+        return self._place(policy_class(self.observation_space, self.action_space, self.lr_schedule, **arguments))
+
+    def _place(self, policy: th.nn.Module) -> Any:
+        """Move a new policy to the model's device. The first settles ``auto``, so make it before any other tensor."""
+        if vars(self).pop("_device_is_open", False) and (device := auto_device(policy)) != self.device:
+            self.device = device
+            if self.verbose >= 1:  # SB3 has just announced the other
+                print(f"Using {device} device instead, as the network is too small to gain from a GPU")
+        return policy.to(self.device)

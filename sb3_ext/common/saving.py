@@ -15,6 +15,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from sb3_ext.common.archives import TooLargeError, check_archive
 from sb3_ext.common.compat import tensors_only
+from sb3_ext.common.devices import auto_device
 from sb3_ext.common.files import atomic_write
 from sb3_ext.common.schedules import TabulatedSchedule
 from sb3_ext.common.serialization import decode, encode
@@ -88,7 +89,27 @@ class PickleFreeAlgorithm(BaseAlgorithm):
         force_reset: bool = True,
         **kwargs: Any,
     ) -> Self:
-        """Load as SB3 does, with the same arguments. Nothing in the file is unpickled but tensors."""
+        """Load as SB3 does, with the same arguments. Nothing in the file is unpickled but tensors.
+
+        ``device="auto"`` takes a GPU only for a network that gains from it.
+        """
+        first = "cpu" if device == "auto" else device  # the choice needs the policy
+        model = cls._load_on(path, env, first, custom_objects, print_system_info, force_reset, **kwargs)
+        if device == "auto" and (chosen := auto_device(model.policy)) != model.device:
+            return cls._load_on(path, env, chosen, custom_objects, False, force_reset, **kwargs)
+        return model
+
+    @classmethod
+    def _load_on(
+        cls,
+        path: PathOrFile,
+        env: GymEnv | None,
+        device: th.device | str,
+        custom_objects: dict[str, Any] | None,
+        print_system_info: bool,
+        force_reset: bool,
+        **kwargs: Any,
+    ) -> Self:
         with ExitStack() as stack, tensors_only():
             file = open_path(path, "r", suffix="zip")
             if file is not path:

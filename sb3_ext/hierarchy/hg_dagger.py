@@ -98,7 +98,7 @@ class HgDAgger(SeededAlgorithm):
             stats_window_size,
             tensorboard_log,
             verbose,
-            device,
+            device=device,
             support_multi_env=True,
             seed=seed,
         )

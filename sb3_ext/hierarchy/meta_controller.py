@@ -119,7 +119,7 @@ class MetaController(DemonstrationLearner, OfflineAlgorithm):
         with th.random.fork_rng(devices=[]):
             th.default_generator.manual_seed(self._first_weights_seed or 0)
             policy = policy_class(self.observation_space, self.label_space, self.lr_schedule, **self.policy_kwargs)
-        return policy.to(self.device)
+        return self._place(policy)
 
     @property
     def label_space(self) -> spaces.Space:

@@ -11,11 +11,11 @@ from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckA
 from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.common.devices import auto_device
 from zoo.agents.spaces import observation_kind
 from zoo.config.run_config import SUPPLIED, RunConfig
 from zoo.errors import InputError, blame_input
 
-GPU_PARAMETERS = 1_000_000
 _NOISES: dict[str, Any] = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
 
 
@@ -27,16 +27,11 @@ def set_threads(space: spaces.Space, num_threads: int) -> None:
 
 
 def choose_device(device: str, policy: th.nn.Module | None = None) -> th.device:
-    """``auto`` takes a GPU only for a network whose arithmetic outweighs the transfers; for none yet, the CPU."""
+    """``auto`` is the library's choice for this policy; for none yet, the CPU."""
     if device == "auto":
-        return th.device("cuda" if policy is not None and _is_heavy(policy) and th.cuda.is_available() else "cpu")
+        return th.device("cpu") if policy is None else auto_device(policy)
     with blame_input(f"--device {device} cannot be used here", "Try --device cpu."):
         return th.zeros(1, device=device).cpu().to(device).device
-
-
-def _is_heavy(policy: th.nn.Module) -> bool:
-    convolves = any(isinstance(module, th.nn.Conv2d | th.nn.Conv3d) for module in policy.modules())
-    return convolves or sum(parameter.numel() for parameter in policy.parameters()) >= GPU_PARAMETERS
 
 
 def build_model(config: RunConfig, env: VecEnv, device: th.device, **supplied: Any) -> BaseAlgorithm:
