@@ -1,10 +1,12 @@
 """Small environments, wrappers and callbacks. Importing this registers the environments."""
 
+import mmap
 import os
 import signal
 import threading
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -32,6 +34,11 @@ OBSERVATIONS = {
     ),
     "icon": lambda: spaces.Box(0, 255, (5, 5, 3), np.uint8),
     "image": lambda: spaces.Box(0, 255, (36, 36, 1), np.uint8),
+    "photo": lambda: spaces.Box(0, 255, (36, 40, 3), np.uint8),
+    "cameras": lambda: spaces.Dict(last=OBSERVATIONS["photo"](), first=spaces.Box(0, 255, (1, 36, 36), np.uint8)),
+    "film": lambda: spaces.Box(0, 255, (2, 36, 40, 3), np.uint8),
+    "films": lambda: spaces.Dict(film=OBSERVATIONS["film"](), icons=spaces.Box(0, 255, (2, 5, 5, 3), np.uint8)),
+    "axes": lambda: spaces.Dict(a=ACTIONS["matrix"](), b=spaces.Tuple([ACTIONS["switches"](), OBSERVATIONS["grid"]()])),
     "text": lambda: spaces.Text(5),
 }
 ACTIONS = {
@@ -41,6 +48,9 @@ ACTIONS = {
     "MultiDiscrete": lambda: spaces.MultiDiscrete([2, 3]),
     "MultiBinary": lambda: spaces.MultiBinary(2),
     "Tuple": lambda: spaces.Tuple([spaces.Discrete(2)]),
+    "switches": lambda: spaces.MultiBinary((2, 3)),
+    "switch_row": lambda: spaces.MultiBinary([3]),
+    "dials": lambda: spaces.MultiDiscrete([[2, 3], [4, 2]]),
     "matrix": lambda: spaces.Box(-1, 3, (2, 2)),
     "scalar": lambda: spaces.Box(-1, 1, ()),
 }
@@ -175,6 +185,70 @@ class Restless(Shapes):
         return super().step(action)
 
 
+class Simulator(Shapes):
+    """Only ``limit`` may be open at once, or with ``at_reset``, in use. ``log`` lists the calls on all of them."""
+
+    open: ClassVar[list] = []
+    log: ClassVar[list] = []
+
+    def __init__(self, limit=1, at_reset=False, megabytes=0, single=False):
+        super().__init__()
+        self.limit, self.metadata = limit, {"render_modes": [], "single_instance": single}
+        self.log.append("make")
+        if not at_reset:
+            self._connect()
+        self.memory = mmap.mmap(-1, megabytes * 2**20) if megabytes else None  # new pages, and no freed ones
+        for _ in range(megabytes):
+            self.memory.write(bytes(2**20))
+
+    def _connect(self):
+        if self not in self.open:
+            if len(self.open) >= self.limit:
+                raise ConnectionError("the simulator is in use")
+            self.open.append(self)
+
+    def reset(self, seed=None, options=None):
+        self._connect()
+        return super().reset(seed=seed)
+
+    def close(self):
+        self.log.append("close")
+        if self in self.open:
+            self.open.remove(self)
+
+
+class Misreporting(Counter):
+    """From its step ``at``, gives ``observation`` for the part ``key``, or leaves that out."""
+
+    def __init__(self, at, key, observation=None):
+        super().__init__(at=at)
+        self.observation_space = spaces.Dict(box=self.observation_space, choice=spaces.Discrete(3))
+        self.key, self.observation = key, observation
+
+    def reset(self, seed=None, options=None):
+        return {"box": super().reset(seed=seed)[0], "choice": 0}, {}
+
+    def step(self, action):
+        box, *rest = super().step(action)
+        seen = {"box": box, "choice": 2} | ({self.key: self.observation} if self.steps >= self.at else {})
+        return {key: part for key, part in seen.items() if part is not None}, *rest
+
+
+class Judged(Shapes):
+    """Scored by success. With the chance ``share``, an episode ends with ``info``; else the time limit ends it."""
+
+    metadata: ClassVar[dict] = {"metric": "success", "render_modes": []}
+
+    def __init__(self, info, length=1, share=1.0):
+        super().__init__(length=length)
+        self.info, self.share = info, share
+
+    def step(self, action):
+        observation, reward, is_last, _, _ = super().step(action)
+        ends = is_last and self.np_random.random() < self.share
+        return observation, reward, ends, False, dict(self.info) if ends else {}
+
+
 class Masked(Shapes):
     def action_masks(self):
         return np.arange(3) != self.time % 3
@@ -283,7 +357,7 @@ def accuracy(model, env, shift=0):
     return np.mean(hits)
 
 
-for toy in (Shapes, Match, Opaque, Superstitious, Restless, Masked):
+for toy in (Shapes, Match, Opaque, Superstitious, Restless, Masked, Simulator, Misreporting, Judged):
     gym.register(f"{toy.__name__}-v0", toy, max_episode_steps=50)
 gym.register("Counter-v0", Counter, max_episode_steps=10)
 gym.register("Endless-v0", Counter)

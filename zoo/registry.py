@@ -43,6 +43,7 @@ class AlgoSpec:
     :param action_masks: whether it asks the environment for ``action_masks``, and ``predict`` takes them
     :param optional_masks: whether it also does without them. If not, an environment that has none is given some.
     :param multi_discrete: whether it takes ``MultiDiscrete`` observations. If not, they are given to it one-hot.
+    :param shaped_actions: the kinds of action space that it takes with several axes. Others are flattened for it.
     :param draws_before_rollout: whether an iteration draws from torch's generator before ``on_rollout_start``, and
         never after ``on_rollout_end``
     :param zip_marks: the package of its policies and some of its attributes, which identify a zip that another
@@ -63,6 +64,7 @@ class AlgoSpec:
     zip_marks: tuple[str, ...] = ()
     names_subgoals: bool = False
     optional_masks: bool = False
+    shaped_actions: tuple[str, ...] = ("Box",)
 
     @property
     def imitates(self) -> bool:
@@ -122,13 +124,13 @@ _BUILT_IN = (
         budget_unit="self-play moves",
         action_masks=True,
     ),
-    AlgoSpec("dnc_ppo", "sb3_ext.dnc:DncPPO", _ALL, action_masks=True),
+    AlgoSpec("dnc_ppo", "sb3_ext.dnc:DncPPO", _ALL, action_masks=True, shaped_actions=("Box", "MultiBinary")),
     AlgoSpec("meta_controller", "sb3_ext.hierarchy:MetaController", _DISCRETE, names_subgoals=True, **_OFFLINE),
     AlgoSpec("hg_dagger", "sb3_ext.hierarchy:HgDAgger", _DISCRETE, learns_from="subgoals"),
     AlgoSpec("bc", f"{_BASELINES}:BC", _ALL, **_OFFLINE),
     AlgoSpec("dagger", f"{_BASELINES}:DAgger", _ALL, _NO_DICT, learns_from="expert"),
-    AlgoSpec("gail", f"{_BASELINES}:GAIL", _NO_BINARY, _NO_DICT, **_ONLINE),
-    AlgoSpec("airl", f"{_BASELINES}:AIRL", _NO_BINARY, _NO_DICT, **_ONLINE),
+    AlgoSpec("gail", f"{_BASELINES}:GAIL", _NO_BINARY, _NO_DICT, shaped_actions=(), **_ONLINE),
+    AlgoSpec("airl", f"{_BASELINES}:AIRL", _NO_BINARY, _NO_DICT, shaped_actions=(), **_ONLINE),
     AlgoSpec("sqil", f"{_BASELINES}:SQIL", _BOX + _DISCRETE, _NO_DICT, **_ONLINE),
     AlgoSpec("a2c", f"{_SB3}:A2C", _ALL, zip_marks=(f"{_SB3}.common",)),
     AlgoSpec("ddpg", f"{_SB3}:DDPG", _BOX, zip_marks=(f"{_SB3}.td3",)),

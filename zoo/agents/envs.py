@@ -13,7 +13,6 @@ from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import is_wrapped, unwrap_wrapper
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
@@ -21,7 +20,10 @@ from sb3_ext.common.compat import mend_old_gymnasium
 from sb3_ext.common.extras import MissingExtraError, install_hint
 from sb3_ext.envs.game_env import GameEnv
 from sb3_ext.games import GameError
+from zoo.agents.checks import check_observation, read_success
+from zoo.agents.retired import successor
 from zoo.agents.spaces import adapt
+from zoo.config.atari import done_twice
 from zoo.config.env_ids import import_packages, is_atari
 from zoo.config.run_config import RunConfig
 from zoo.errors import CannotRenderError, InputError, blame_input
@@ -78,15 +80,27 @@ class Episodes(gym.Wrapper):
         """Whether the end that was just reported is only that of a life."""
         return self.lives is not None and not self.lives.was_real_done
 
+    @property
+    def is_scored_by_success(self) -> bool:
+        return self.task.metadata.get("metric") == "success"
+
     def start(self, seed: int) -> Any:
         """Begin a new episode, even if the last was left with lives to spare. Returns its first observation."""
         if self.lives is not None:
             self.lives.was_real_done = True
         return self.reset(seed=seed)[0]
 
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**kwargs)
+        check_observation(observation, self.observation_space, "the observation of reset")
+        return observation, info
+
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
+        check_observation(observation, self.observation_space)
         if (terminated or truncated) and not self.lost_life:
+            if self.is_scored_by_success:  # in training too, which would otherwise learn of it only at its end
+                read_success(info, terminated)
             info["episode"] = self.monitor.episode()
         if terminated or truncated:  # SB3 keeps it past the reset, which may write to the same arrays
             observation = deepcopy(observation)
@@ -104,6 +118,12 @@ def make_env(
     :param raw_tap: a wrapper to put under the user's
     :param task_tap: one to put over them
     """
+    env = make_bare_env(config, render_mode)
+    return wrap_env(raw_tap(env) if raw_tap else env, config, task_tap)
+
+
+def make_bare_env(config: RunConfig, render_mode: str | None = None) -> gym.Env:
+    """What ``gym.make`` gives for the configuration's id and arguments."""
     import_packages(config.gym_packages)
     mend_old_gymnasium()
     kwargs: dict[str, Any] = deepcopy(config.env_kwargs) | ({"render_mode": render_mode} if render_mode else {})
@@ -119,6 +139,10 @@ def make_env(
                 raise CannotRenderError(f"{config.env} cannot render: its constructor takes no render_mode.") from error
             raise
         except (gym.error.DependencyNotInstalled, ImportError) as error:
+            if newer := successor(config.env):
+                raise InputError(
+                    f"Gymnasium has dropped {config.env}, which needs mujoco-py. Use {newer} or later."
+                ) from error
             entry_point = str(gym.spec(config.env).entry_point)
             for word, extra in _EXTRAS.items():
                 if word in entry_point:
@@ -131,7 +155,18 @@ def make_env(
         )
     if render_mode and render_mode not in env.metadata.get("render_modes", []):
         raise CannotRenderError(f"{config.env} cannot render: {render_mode} is not among its metadata's render_modes.")
-    env = monitor = _QuietMonitor(raw_tap(env) if raw_tap else env, **config.monitor_kwargs)
+    return env
+
+
+def wrap_env(env: gym.Env, config: RunConfig, task_tap: Tap | None = None) -> Episodes:
+    """Add the user's wrappers, then ``task_tap``, then those that fit the spaces to the algorithm."""
+    if "frameskip" in done_twice(config):
+        warnings.warn(
+            f"Both {config.env} and its wrapper skip frames, as they did when this run was first trained. "
+            "A new run, or --env-kwargs frameskip:1, leaves the skipping to the wrapper.",
+            stacklevel=1,
+        )
+    env = monitor = _QuietMonitor(env, **config.monitor_kwargs)
     for wrapper in config.env_wrappers:
         env = wrapper.build(env)
     has_time_limit = is_wrapped(env, TimeLimit) or is_atari(config.env)
@@ -144,10 +179,14 @@ def wrap_vec_env(env: VecEnv, config: RunConfig) -> VecEnv:
     for wrapper in config.vec_env_wrappers:
         env = wrapper.build(env)
     # Replay buffers and demonstrations hold what goes into the normalization, so its frames must already be stacked.
-    replays = config.spec.imitates or issubclass(config.spec.load_class(), OffPolicyAlgorithm)
-    for add in (_stack, _normalize) if replays else (_normalize, _stack):
-        env = add(env, config)
-    return BaseAlgorithm._wrap_env(env)  # puts an image's channels first
+    has_buffer = hasattr(config.spec.load_class(), "save_replay_buffer")
+    replays = config.spec.imitates or has_buffer
+    env = _normalize(_stack(env, config), config) if replays else _stack(_normalize(env, config), config)
+    transposed = BaseAlgorithm._wrap_env(env)  # puts an image's channels first
+    if transposed is not env and config.normalize is not None and has_buffer:
+        assert isinstance(env, VecNormalize)
+        return _normalize(BaseAlgorithm._wrap_env(env.venv), config)  # the buffer takes them with the channels first
+    return transposed
 
 
 def _stack(env: VecEnv, config: RunConfig) -> VecEnv:

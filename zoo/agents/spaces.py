@@ -1,15 +1,17 @@
 """Fits an environment's spaces to what an algorithm takes."""
 
+import math
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FlattenObservation
-from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 
 from sb3_ext.common.compat import first_values, has_attribute
 from sb3_ext.common.nests import flat_key, follow, is_nested, leaves
+from zoo.agents.checks import check_observation
 from zoo.config.run_config import RunConfig
 from zoo.errors import InputError
 from zoo.registry import AlgoSpec, all_algorithms
@@ -29,8 +31,8 @@ def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
     """Wrap ``env`` where SB3 would mishandle it. With an extractor of the user's own, small images stay images."""
     spec = config.spec
     _check_actions(env.action_space, spec, config.env)
-    if _plain(env.action_space) is not env.action_space:
-        env = _PlainActions(env)
+    if (actions := _plain_actions(env.action_space, spec)) is not env.action_space:
+        env = _PlainActions(env, actions)
     parts = observation_parts(env.observation_space, config)
     if is_nested(env.observation_space) or any(part.plain is not part.given for part in parts):
         env = _PlainObservations(env, parts)
@@ -41,8 +43,12 @@ def adapt(env: gym.Env, config: RunConfig) -> gym.Env:
     return env
 
 
+def _kinds(space: spaces.Space) -> set[str]:
+    return {cls.__name__ for cls in type(space).__mro__}
+
+
 def _check_actions(space: spaces.Space, spec: AlgoSpec, env_id: str) -> None:
-    kinds = {cls.__name__ for cls in type(space).__mro__}
+    kinds = _kinds(space)
     if kinds.isdisjoint(spec.action_spaces):
         able = [other.name for other in all_algorithms() if kinds & {*other.action_spaces} and not other.self_play]
         remedy = f"These can: {', '.join(able)}." if able else "No algorithm can: convert them with an env_wrapper."
@@ -54,6 +60,27 @@ def _check_actions(space: spaces.Space, spec: AlgoSpec, env_id: str) -> None:
 
 def _is_small_image(space: Any) -> bool:
     return is_image_space(space) and sorted(space.shape)[1] < _SMALLEST_IMAGE
+
+
+def _frame(space: Any) -> spaces.Box | None:
+    """One image of a stack, as Gymnasium's ``FrameStackObservation`` makes them; None for any other space."""
+    if not isinstance(space, spaces.Box) or len(space.shape) != 4 or space.dtype != np.uint8:
+        return None
+    is_image = (space.low == 0).all() and (space.high == 255).all()
+    return spaces.Box(0, 255, space.shape[1:], np.uint8) if is_image else None
+
+
+def has_stacked_images(space: spaces.Space) -> bool:
+    return any(_frame(leaf) is not None for _, leaf in leaves(space))
+
+
+def _plain_actions(space: spaces.Space, spec: AlgoSpec) -> spaces.Space:
+    if _kinds(space).isdisjoint(spec.shaped_actions):
+        if isinstance(space, spaces.MultiBinary) and not isinstance(space.n, int):
+            return spaces.MultiBinary(spaces.flatdim(space))
+        if isinstance(space, spaces.Box) and len(space.shape) > 1:
+            return spaces.flatten_space(space)
+    return _plain(space)
 
 
 def _plain(space: spaces.Space) -> spaces.Space:
@@ -78,19 +105,54 @@ class Part(NamedTuple):
     def key(self) -> str:
         return flat_key(self.path)
 
+    @property
+    def is_scaled(self) -> bool:
+        """Whether it is an image that becomes a vector of values from 0 to 1."""
+        return self.given.dtype == np.uint8 and self.plain.dtype == np.float32
+
+    @property
+    def image_axes(self) -> tuple[int, ...] | None:
+        """If it becomes an image with its channels first, the order of its axes in that."""
+        is_transposed = self.plain is not self.given and len(self.plain.shape or ()) == 3
+        return _channels_first_axes(self.given) if is_transposed else None
+
     def take(self, observation: Any) -> Any:
         observation = follow(observation, self.path)
         if self.plain is self.given:
             return observation
+        if np.size(observation) != math.prod(self.given.shape or ()):
+            check_observation(observation, self.given, "the observation" + f" {self.key!r}" * bool(self.path))
+        observation = np.reshape(observation, self.given.shape or ())
         if isinstance(self.plain, spaces.MultiBinary):
-            return np.asarray(spaces.flatten(self.given, np.asarray(observation)), np.int8)
-        if is_image_space(self.given):
+            return np.asarray(spaces.flatten(self.given, observation), np.int8)
+        if self.is_scaled:
             return np.ravel(observation).astype(np.float32) / 255
+        if axes := self.image_axes:
+            return observation.transpose(axes).reshape(self.plain.shape)
         return np.reshape(observation - first_values(self.given), self.plain.shape or ())
 
 
 def observation_parts(space: spaces.Space, config: RunConfig) -> list[Part]:
-    return [_part(path, leaf, config) for path, leaf in leaves(space)]
+    parts = [_part(path, leaf, config) for path, leaf in leaves(space)]
+    images: list[Any] = [part.plain for part in parts if is_image_space(part.plain)]
+    if len(images) < 2 or not any(map(is_image_space_channels_first, images)):
+        return parts
+    # SB3 transposes all the images of an observation or none.
+    return [part._replace(plain=_channels_first(part.plain)) if is_image_space(part.plain) else part for part in parts]
+
+
+def _channels_first_axes(space: Any) -> tuple[int, ...]:
+    """Of an image, or of a stack of them."""
+    is_stack = len(space.shape) == 4
+    is_first = np.argmin(space.shape[-3:]) == 0  # as SB3 tells
+    return (0,) * is_stack + tuple(axis + is_stack for axis in ((0, 1, 2) if is_first else (2, 0, 1)))
+
+
+def _channels_first(space: Any) -> spaces.Box:
+    """An image with the channels of all the frames on its first axis; the same object if it is so already."""
+    *channels, height, width = (space.shape[axis] for axis in _channels_first_axes(space))
+    shape = math.prod(channels), height, width
+    return space if shape == space.shape else spaces.Box(0, 255, shape, np.uint8)
 
 
 def _part(path: tuple[Any, ...], space: spaces.Space, config: RunConfig) -> Part:
@@ -101,6 +163,9 @@ def _part(path: tuple[Any, ...], space: spaces.Space, config: RunConfig) -> Part
         )
     if isinstance(space, spaces.MultiDiscrete) and not config.spec.multi_discrete:
         return Part(path, space, spaces.MultiBinary(spaces.flatdim(space)))
+    if config.settings.get("frames_as_channels") and (frame := _frame(space)) is not None:
+        small = _is_small_image(frame) and "features_extractor_class" not in config.policy_kwargs
+        return Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)) if small else _channels_first(space))
     if path and _is_small_image(space) and "features_extractor_class" not in config.policy_kwargs:
         return Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))
     return Part(path, space, _plain(space))
@@ -125,9 +190,9 @@ class _PlainObservations(gym.ObservationWrapper):
 
 
 class _PlainActions(gym.ActionWrapper):
-    def __init__(self, env: gym.Env) -> None:
+    def __init__(self, env: gym.Env, plain: spaces.Space) -> None:
         super().__init__(env)
-        self.action_space = _plain(env.action_space)
+        self.action_space = plain
 
     def action(self, action: Any) -> Any:
         space = self.env.action_space

@@ -36,6 +36,8 @@ _SETTINGS: dict[str, Any] = {
     "n_envs": int,
     "policy": str,
     "frame_stack": int | None,
+    "frames_as_channels": bool | None,
+    "vecnormalize": str | bool | None,
     "eval_max_steps": int | None,
     "eval_opponent": str | None,
     "eval_simulations": int | None,
@@ -45,6 +47,7 @@ _SETTINGS: dict[str, Any] = {
 }
 _STRUCTURED = (
     "env_kwargs",
+    "eval_env_kwargs",
     "monitor_kwargs",
     "normalize",
     "env_wrapper",
@@ -149,9 +152,8 @@ def check(given: Located) -> RunConfig:
     settings.update({key: value for key, value in values.items() if isinstance(value, int | float | None)})
     env, packages = find_env(values["env"], values.get("gym_packages", []))
     settings.update(algo=spec.name, env=env, **({"gym_packages": packages} if packages else {}))
-    env_kwargs = _with_integers(as_text(_mapping(settings, "env_kwargs")[0]), {"max_episode_steps": int})
-    if "env_kwargs" in settings:
-        settings["env_kwargs"] = env_kwargs
+    for key in settings.only("env_kwargs", "eval_env_kwargs"):
+        settings[key] = _with_integers(as_text(_mapping(settings, key)[0]), {"max_episode_steps": int})
     _check_combinations(values, settings.origins, spec.name, takes_noise="action_noise" in own)
 
     _check_teaching(values, settings.origins, spec)
@@ -164,7 +166,7 @@ def check(given: Located) -> RunConfig:
         spec=spec,
         env=env,
         gym_packages=packages,
-        env_kwargs=env_kwargs,
+        env_kwargs=settings.get("env_kwargs", {}),
         monitor_kwargs=convert_all(monitor_kwargs, monitor_options, monitor_origin, "monitor_kwargs"),
         env_wrappers=_components(settings, "env_wrapper", gym.Wrapper),
         vec_env_wrappers=_components(settings, "vec_env_wrapper", VecEnvWrapper),
@@ -189,6 +191,11 @@ def _check_combinations(values: dict[str, Any], origins: dict[str, str], algo: s
         raise InputError(f"{origins['noise_type']}: {algo} takes no action noise. Remove noise_type.")
     if values.get("noise_type") and values.get("noise_std") is None:
         raise InputError(f"{origins['noise_type']}: noise_type needs noise_std beside it, such as 0.1.")
+    if values.get("vecnormalize") is not None and not (values.get("trained_agent") or values.get("expert")):
+        raise InputError(
+            f"{origins['vecnormalize']} is for an agent given as -i or --expert. "
+            "To normalize a run, set normalize: true."
+        )
     if isinstance(values.get("train_freq"), tuple):
         unit = values["train_freq"][1]
         if unit not in ("step", "episode"):

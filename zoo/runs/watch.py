@@ -1,6 +1,7 @@
 """Watches what the training environments return."""
 
 import csv
+import io
 import json
 import time
 from pathlib import Path
@@ -10,7 +11,38 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.common.checks import find_not_finite
+from zoo.agents.checks import EnvError
 from zoo.errors import RunError
+
+
+class MonitorFile:
+    """A file as SB3's ``Monitor`` writes it, of which the first ``size`` bytes are kept.
+
+    It is open only while it is written, as there may be more environments than a process may have open files.
+    """
+
+    def __init__(self, path: Path, env_id: str, columns: list[str], size: int) -> None:
+        self.path = path
+        self._unwritten = io.StringIO()
+        with path.open("ab") as file:
+            self._size = file.truncate(min(size, file.tell()))
+        if self._size == 0:
+            self._unwritten.write(f"#{json.dumps({'t_start': time.time(), 'env_id': env_id})}\n")
+            self.add(columns)
+            self.flush()
+
+    def add(self, row: list[Any]) -> None:
+        csv.writer(self._unwritten).writerow(row)
+        if self._unwritten.tell() > io.DEFAULT_BUFFER_SIZE:
+            self.flush()
+
+    def flush(self) -> int:
+        """Returns the size of the file."""
+        if self._unwritten.tell():
+            text, self._unwritten = self._unwritten.getvalue(), io.StringIO()
+            with self.path.open("ab") as file:
+                self._size += file.write(text.encode())
+        return self._size
 
 
 class Watch(VecEnvWrapper):
@@ -22,22 +54,18 @@ class Watch(VecEnvWrapper):
         self.columns = ["r", "l", "t", *keywords]
         self.steps = 0
         self.file_sizes = [0] * self.num_envs
-        self.files: list[Any] = []
+        self.files: list[MonitorFile] = []
 
     def open_files(self, folder: Path) -> None:
         """On a resume, the episodes after the checkpoint are dropped: they are about to be played again."""
-        for rank, size in enumerate(self.file_sizes):
-            file = (folder / f"{rank}.monitor.csv").open("a", newline="", encoding="utf-8")
-            self.files.append(file)
-            file.truncate(min(size, file.tell()))
-            if file.seek(0, 2) == 0:
-                file.write(f"#{json.dumps({'t_start': time.time(), 'env_id': self.env_id})}\n")
-                csv.writer(file).writerow(self.columns)
+        self.files = [
+            MonitorFile(folder / f"{rank}.monitor.csv", self.env_id, self.columns, size)
+            for rank, size in enumerate(self.file_sizes)
+        ]
 
     def flush(self) -> None:
         for rank, file in enumerate(self.files):
-            file.flush()
-            self.file_sizes[rank] = file.tell()
+            self.file_sizes[rank] = file.flush()
 
     def reset(self) -> Any:
         observations = self.venv.reset()
@@ -45,15 +73,18 @@ class Watch(VecEnvWrapper):
         return observations
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, dones, infos = self.venv.step_wait()
         self.steps += self.num_envs
+        try:
+            observations, rewards, dones, infos = self.venv.step_wait()
+        except EnvError as error:
+            raise RunError(f"At step {self.steps:,} of {self.env_id}, {error}.") from error
         self._check("observation", observations)
         self._check("reward", rewards)
         for rank in dones.nonzero()[0].tolist():
             self._check("observation", infos[rank]["terminal_observation"], rank)
             if self.files and "episode" in infos[rank]:
                 self._check("return", infos[rank]["episode"]["r"], rank)  # a wrapper may have clipped the rewards
-                csv.writer(self.files[rank]).writerow(infos[rank]["episode"].get(column) for column in self.columns)
+                self.files[rank].add([infos[rank]["episode"].get(column) for column in self.columns])
         return observations, rewards, dones, infos
 
     def _check(self, what: str, values: Any, rank: int | None = None) -> None:
@@ -64,5 +95,4 @@ class Watch(VecEnvWrapper):
 
     def close(self) -> None:
         super().close()
-        for file in self.files:
-            file.close()
+        self.flush()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from zoo.agents.agent_file import Agent
+from zoo.agents.checks import SUCCESS_KEY
 from zoo.agents.envs import Tap, make_env, wrap_vec_env
 from zoo.agents.normalization import apply_statistics
 from zoo.agents.randomness import own_stream
@@ -53,7 +54,7 @@ class Scorer:
 
     An environment whose metadata has ``"metric": "success"`` is scored by the last ``info["is_success"]`` instead.
 
-    :param n_envs: episodes played at once, which changes the speed but not the scores
+    :param n_envs: the most episodes played at once, which changes the speed but not the scores
     :param taps: as ``make_env`` takes them
     """
 
@@ -69,7 +70,7 @@ class Scorer:
         make = partial(make_env, config, render_mode, **taps)
         self.stage = Stage(make, EVAL_WIDTH, config.settings.get("eval_max_steps"))
         self.env = wrap_vec_env(self.stage, config)
-        if self.stage.task.metadata.get("metric") == "success":  # a yes or a no says less than a return
+        if self.stage.first.is_scored_by_success:  # a yes or a no says less than a return
             self.metric, self.final_episodes, self.interim_episodes = "success", 500, 100
 
     def score(self, agent: Agent, episodes: int, seed: int, deterministic: bool = True) -> Scores:
@@ -83,13 +84,28 @@ class Scorer:
 
         It pauses before each step, and gives the recurrent state that the agent has after choosing the action.
         """
+        for batch in self.batches(agent, scores, episodes):
+            yield from batch
+
+    def batches(self, agent: Agent, scores: Scores, episodes: int) -> Iterator[Iterator[Any]]:
+        """``play``, split into the episodes that are played at once: the first on the first copy, and so on.
+
+        Play each batch to its end before taking the next.
+        """
         apply_statistics(self.env, agent.statistics, frozen=True)
-        for first in range(0, episodes, EVAL_WIDTH):
-            block = range(min(EVAL_WIDTH, episodes - first))
-            for start in block[:: self.n_envs]:
-                yield from self._play_rows(agent, scores, scores.seed + first, block[start : start + self.n_envs])
+        before = len(scores.returns)
+        while (played := len(scores.returns) - before) < episodes:
+            row = played % EVAL_WIDTH
+            rows = range(row, min(row + self.n_envs, row + episodes - played, EVAL_WIDTH))
+            yield self._play_rows(agent, scores, scores.seed + played - row, rows)
+        if self.metric == "success" and not self.stage.tells_success:
+            raise RunError(
+                f'{self.config.env} has the metric "success", but none of {episodes} evaluation episodes had '
+                f"{SUCCESS_KEY!r} in its last info."
+            )
 
     def _play_rows(self, agent: Agent, scores: Scores, seed: int, rows: Sequence[int]) -> Iterator[Any]:
+        """Plays as many of the first ``rows`` as the stage has copies for."""
         model, stage = agent.model, self.stage
         masked = self.config.spec.action_masks and stage.has_masks
         action_space, model.action_space = model.action_space, deepcopy(model.action_space)
@@ -98,6 +114,7 @@ class Scorer:
             with own_stream(seed):
                 stage.cast({row: seed + row for row in rows})
                 observation: Any = self.env.reset()
+                rows = list(stage.live)
                 state, starts = None, np.ones(EVAL_WIDTH, dtype=bool)
                 while stage.live:
                     self._check_finite("observation", observation)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.common.compat import has_attribute
+from zoo.agents.checks import SUCCESS_KEY
 from zoo.agents.envs import Episodes
 from zoo.agents.randomness import own_stream
 from zoo.scoring.episodes import Scores
@@ -59,7 +60,7 @@ def _random_scores(env: Episodes, scores: Scores) -> list[float]:
             else:
                 break
             budget -= length
-            results.append(float(bool(info.get("is_success"))) if scores.metric == "success" else env.raw_return)
+            results.append(float(bool(info.get(SUCCESS_KEY))) if scores.metric == "success" else env.raw_return)
     return results
 
 

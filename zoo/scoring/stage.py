@@ -10,7 +10,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.common.compat import has_attribute
+from zoo.agents.checks import EnvError, read_success
 from zoo.agents.envs import Episodes
+from zoo.scoring.pool import EnvPool
 
 DEFAULT_CAP = 10_000
 """Steps after which an episode is stopped if its environment has no time limit."""
@@ -24,8 +26,7 @@ class Stage(VecEnv):
     """
 
     def __init__(self, make: Callable[[], Episodes], width: int, cap: int | None) -> None:
-        self._make = make
-        self._pool = [make()]
+        self.pool = EnvPool(make)
         self._cast: dict[int, int] = {}
         self._actions = np.empty(0)
         self._observations: list[Any] = []
@@ -34,20 +35,31 @@ class Stage(VecEnv):
         self.lengths = np.zeros(width, dtype=int)
         self.capped = np.zeros(width, dtype=bool)
         self.successes = np.zeros(width)
-        self.first = first = self._pool[0]
-        self.task = first.task
+        self.tells_success = False
+        first = self.first
         self.has_masks = has_attribute(first, "action_masks")
         self.cap = cap or (None if first.has_time_limit else DEFAULT_CAP)
         super().__init__(width, first.observation_space, first.action_space)
 
+    @property
+    def first(self) -> Episodes:
+        return self.pool.envs[0]
+
+    @property
+    def task(self) -> gym.Env:
+        return self.first.task
+
     def cast(self, seeds: dict[int, int]) -> None:
-        """Choose the rows that the next ``reset`` fills, and their episodes' seeds."""
+        """Choose rows and their episodes' seeds. The next ``reset`` fills as many of the first as it has copies for."""
         self._cast = seeds
-        self._pool += [self._make() for _ in range(len(seeds) - len(self._pool))]
+
+    def copies(self, at_least: int = 0) -> list[Episodes]:
+        """As ``EnvPool.copies``."""
+        return self.pool.copies(at_least)
 
     def reset(self) -> Any:
-        self.live = dict(zip(self._cast, self._pool, strict=False))
-        started = {row: env.start(self._cast[row]) for row, env in self.live.items()}
+        started = dict(zip(self._cast, self.pool.start(list(self._cast.values())), strict=False))
+        self.live = dict(zip(started, self.pool.envs, strict=False))
         padding = next(iter(started.values()))
         self._observations = [started.get(row, padding) for row in range(self.num_envs)]
         self.lengths[:] = 0
@@ -60,17 +72,29 @@ class Stage(VecEnv):
         rewards, dones = np.zeros(self.num_envs, dtype=np.float32), np.zeros(self.num_envs, dtype=bool)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for row, env in list(self.live.items()):
-            self._observations[row], rewards[row], terminated, truncated, infos[row] = env.step(self._actions[row])
             self.lengths[row] += 1
-            over = (terminated or truncated) and not env.lost_life
-            if over or self.lengths[row] == self.cap:
-                self.returns[row], self.capped[row] = env.raw_return, not over
-                self.successes[row] = bool(infos[row].get("is_success"))
-                del self.live[row]
-            elif terminated or truncated:
-                dones[row], infos[row]["terminal_observation"] = True, self._observations[row]
-                self._observations[row], _ = env.reset()
+            try:
+                rewards[row], dones[row], infos[row] = self._step(row, env)
+            except EnvError as error:
+                raise EnvError(f"at step {self.lengths[row]:,} of an evaluation episode, {error}") from error
         return self._batch(), rewards, dones, infos
+
+    def _step(self, row: int, env: Episodes) -> tuple[float, bool, dict[str, Any]]:
+        """The reward, whether the episode goes on after a reset, and the info."""
+        self._observations[row], reward, terminated, truncated, info = env.step(self._actions[row])
+        over = (terminated or truncated) and not env.lost_life
+        if over or self.lengths[row] == self.cap:
+            self.returns[row], self.capped[row] = env.raw_return, not over
+            if env.is_scored_by_success:
+                success = read_success(info, over and terminated)
+                self.successes[row] = bool(success)
+                self.tells_success |= success is not None
+            del self.live[row]
+        elif terminated or truncated:
+            info["terminal_observation"] = self._observations[row]
+            self._observations[row], _ = env.reset()
+            return reward, True, info
+        return reward, False, info
 
     def action_masks(self) -> np.ndarray:
         masks = {row: np.ravel(env.get_wrapper_attr("action_masks")()) for row, env in self.live.items()}
@@ -78,17 +102,16 @@ class Stage(VecEnv):
         return np.stack([masks.get(row, padding) for row in range(self.num_envs)])
 
     def _batch(self) -> Any:
-        space = self._pool[0].observation_space
+        space = self.first.observation_space
         if isinstance(space, gym.spaces.Dict):
             return {key: np.array([row[key] for row in self._observations], part.dtype) for key, part in space.items()}
         return np.array(self._observations, space.dtype)
 
     def close(self) -> None:
-        for env in self._pool:
-            env.close()
+        self.pool.close()
 
     def _rows(self, indices: Any) -> list[Episodes]:
-        return [self.live.get(row, self._pool[0]) for row in self._get_indices(indices)]
+        return [self.live.get(row, self.first) for row in self._get_indices(indices)]
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         return [env.get_wrapper_attr(attr_name) for env in self._rows(indices)]

@@ -1,0 +1,68 @@
+"""An environment that breaks its own declaration ends the command, with the cause."""
+
+import numpy as np
+import pytest
+
+from zoo.agents.checks import EnvError, read_success
+
+
+@pytest.mark.parametrize(
+    ("key", "observation", "cause"),
+    [
+        ("box", [0.5], "the observation 'box' has the shape (1,), but the observation_space has (2,)"),
+        ("box", 0.5, "the observation 'box' has the shape ()"),
+        ("box", None, "the observation has no key 'box'"),
+        ("choice", -1, "the observation 'choice' is not among the values"),
+    ],
+)
+def test_an_observation_outside_its_space_stops_training_at_its_step(zoo, key, observation, cause):
+    kwargs = {"at": 30, "key": key, "observation": observation}
+    outcome = zoo.train("a2c", "Misreporting-v0", "--eval-freq -1", env_kwargs=kwargs)
+    assert outcome.status == 1
+    assert f"At step 60 of Misreporting-v0, {cause}" in outcome.err
+
+
+def test_an_observation_that_shrinks_stops_an_evaluation_at_its_step(zoo):
+    kwargs = {"at": 10**6, "key": "box", "observation": [0.5]}
+    run = zoo.train("a2c", "Misreporting-v0", "-n 32", env_kwargs=kwargs).folder
+    for flags in ("--episodes 1", "--episodes 3"):
+        outcome = zoo(f"evaluate {run} --env-kwargs at:5 {flags}")
+        assert (outcome.status, outcome.out) == (1, "")
+        assert "at step 5 of an evaluation episode, the observation 'box' has the shape (1,)" in outcome.err
+
+
+@pytest.mark.parametrize("length", [1, 5], ids=["at once", "in training"])
+@pytest.mark.parametrize(
+    ("info", "cause"),
+    [({"success": True}, "no 'is_success': it has only 'success'"), ({"is_success": 0.3}, "info['is_success'] is 0.3")],
+)
+def test_success_that_is_not_told_is_an_error(zoo, info, cause, length):
+    outcome = zoo.train("a2c", "Judged-v0", "--eval-freq -1", env_kwargs={"info": info, "length": length})
+    assert outcome.status != 0
+    assert cause in outcome.err
+    assert length == 1 or "At step 10 " in outcome.err
+
+
+@pytest.mark.parametrize("value", [np.nan, 0.3, 2, -1, None, "False", [True, True], []])
+def test_what_is_no_success_or_failure(value):
+    with pytest.raises(EnvError, match="is_success"):
+        read_success({"is_success": value}, terminated=False)
+
+
+@pytest.mark.parametrize("kind", [bool, int, float, np.bool_, np.float32, lambda value: np.array([value])])
+def test_how_success_may_be_told(kind):
+    assert [read_success({"is_success": kind(value)}, terminated=True) for value in (0, 1)] == [False, True]
+
+
+def test_a_time_limit_is_a_failure_if_other_episodes_tell_of_success(zoo):
+    kwargs = {"info": {"is_success": True}, "share": 0.5, "max_episode_steps": 3}
+    outcome = zoo.train("a2c", "Judged-v0", "-n 32 --final-episodes 20", env_kwargs=kwargs)
+    assert outcome.result["scores"] == [length == 1 for length in outcome.result["evaluation"]["lengths"]]
+    assert 0 < outcome.result["mean"] < 1
+    never = zoo(f"evaluate {outcome.folder} --env-kwargs share:0 --episodes 4")
+    assert (never.status, "none of 4 evaluation episodes had 'is_success'" in never.err) == (1, True)
+
+
+def test_success_is_not_read_where_returns_are_scored(zoo):
+    wrapper = {"tests.toys.WithSubgoals": {"success": 0.3}}
+    assert zoo.train("a2c", "Shapes-v0", "-n 32", env_wrapper=wrapper).result["metric"] == "return"

@@ -1,0 +1,41 @@
+"""Checks of what an environment returns, where SB3 would go on with something else in its place."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+SUCCESS_KEY = "is_success"
+
+
+class EnvError(ValueError):
+    """An environment broke its own declaration. Whoever steps it adds the step to the message."""
+
+
+def check_observation(observation: Any, space: Any, what: str = "the observation") -> None:
+    """NumPy would broadcast a smaller array into a batch, and an index out of range would name another value."""
+    if isinstance(space, spaces.Dict):
+        for key, part in space.spaces.items():
+            if key not in observation:
+                raise EnvError(f"{what} has no key {key!r}, which the observation_space has")
+            check_observation(observation[key], part, f"{what} {key!r}")
+    elif (shape := np.shape(observation)) != space.shape:
+        raise EnvError(f"{what} has the shape {shape}, but the observation_space has {space.shape}")
+    elif (isinstance(space, spaces.Discrete) and not 0 <= observation < space.n) or (
+        isinstance(space, spaces.MultiDiscrete)
+        and not ((space.nvec > observation) & (np.asarray(observation) >= 0)).all()
+    ):
+        raise EnvError(f"{what} is not among the values of the observation_space")
+
+
+def read_success(info: dict[str, Any], terminated: bool) -> bool | None:
+    """Whether the episode with this last ``info`` went well. One that was cut short need not say, and gives None."""
+    if SUCCESS_KEY not in info:
+        if terminated:
+            held = f"only {', '.join(map(repr, info))}" if info else "no key"
+            raise EnvError(f'the metric is "success", but the last info has no {SUCCESS_KEY!r}: it has {held}')
+        return None
+    value = np.asarray(info[SUCCESS_KEY])
+    if value.size != 1 or value.item() not in (False, True):
+        raise EnvError(f"info[{SUCCESS_KEY!r}] is {info[SUCCESS_KEY]!r}, but it must be True or False, or 1 or 0")
+    return bool(value.item())
