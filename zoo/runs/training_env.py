@@ -1,54 +1,137 @@
-"""The environments that a run trains on."""
+"""The environments of a run: those that it trains on, and the first that it is scored on."""
 
-import multiprocessing
-from contextlib import suppress
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common.utils import set_random_seed
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from zoo.agents.envs import Latest, make_env, wrap_vec_env
-from zoo.config.run_config import RunConfig
+from zoo.agents.envs import Latest, make_bare_env, wrap_env, wrap_vec_env
+from zoo.agents.spaces import has_stacked_images
+from zoo.config.options import Options
+from zoo.config.run_config import SCRIPTED, RunConfig
+from zoo.errors import InputError
 from zoo.runs.resumable import Resumable, prepare_worker
 from zoo.runs.watch import Watch
+from zoo.runs.workers import Workers, allow_files_for
+from zoo.scoring.episodes import Scorer
+from zoo.scoring.matches import make_scorer
+from zoo.scoring.pool import EnvPool
 
 
-def _make(config: RunConfig, rank: int, own_process: bool) -> gym.Env:
-    if own_process:
-        prepare_worker()
-        set_random_seed((config.seed + rank) % 2**32)
-    may_be_taught = config.spec.learns_from == "expert" or config.settings.get("trained_agent")
-    env = make_env(config, task_tap=Latest if may_be_taught else None)
-    env.action_space.seed(config.seed + rank)
-    return Resumable(env, own_process)
+class SharedInstance(Resumable):
+    """Trains on the one instance that there is, which evaluation uses between two of the training episodes."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env, own_process=False)
+        self.between_episodes: Callable[[], None] = lambda: None
+
+    def reset(self, **kwargs: Any) -> Any:
+        if not self.env.get_wrapper_attr("lost_life"):
+            generator = self.unwrapped.np_random
+            self.between_episodes()
+            self.unwrapped.np_random = generator  # or training would go on with the evaluation's seeds
+        return super().reset(**kwargs)
 
 
-class _Workers(SubprocVecEnv):
-    def __init__(self, env_fns: list[Any]) -> None:
-        if "forkserver" in multiprocessing.get_all_start_methods():
-            multiprocessing.set_forkserver_preload(["stable_baselines3"])  # one import of torch serves them all
-        super().__init__(env_fns)
+def make_run_scorer(config: RunConfig, options: Options, is_new: bool) -> Scorer:
+    """A run's scorer. A new run's settings get ``frames_as_channels`` if its task has stacked images for a CNN."""
+    settings = config.settings
+    is_open = is_new and "frames_as_channels" not in settings and _would_convolve(config)
+    if is_open:  # before the spaces are known, so that the environment is made only once
+        settings.put("frames_as_channels", True, "frames_as_channels")
+    scorer = make_scorer(config, options.n_eval_envs)
+    if is_open and not has_stacked_images(scorer.stage.task.observation_space):
+        del settings["frames_as_channels"]
+    # With these, RL Zoo makes one instance. A second of some simulators hangs, or takes the first one's connection.
+    if config.n_envs == options.n_eval_envs == 1 and options.eval_freq is not None and options.eval_freq <= 0:
+        scorer.stage.pool.is_single = True
+    return scorer
 
-    def close(self) -> None:
-        # SB3's version waits for ever if a step was interrupted or a worker is stuck.
-        for remote in self.remotes:
-            with suppress(OSError):
-                remote.send(("close", None))
-        for process in self.processes:
-            process.join(timeout=2 / len(self.processes))
-            process.kill()
+
+def _would_convolve(config: RunConfig) -> bool:
+    """Whether an image gets SB3's CNN. A policy or an extractor of the user's choice gets the frames as they come."""
+    policies, policy = config.spec.policies, config.settings.get("policy")
+    if "image" not in policies or "features_extractor_class" in config.policy_kwargs:
+        return False
+    is_inherited = bool(config.settings.get("trained_agent"))
+    return policy is None or (policy in (policies["image"], policies.get("dict")) and not is_inherited)
 
 
-def make_training_env(config: RunConfig, subprocesses: bool) -> tuple[VecEnv, Watch]:
-    """The environments with all their wrappers, and the watch that is innermost among those."""
+def records_an_agent(config: RunConfig) -> bool:
+    """Whether an expert may be trained or recorded first, in environments of its own."""
+    return config.settings.get("expert") not in (None, SCRIPTED)
+
+
+def make_training_env(config: RunConfig, subprocesses: bool, pool: EnvPool | None = None) -> tuple[VecEnv, Watch]:
+    """The environments with all their wrappers, and the watch that is innermost among those.
+
+    :param pool: the scorer's copies. If no other instance can be made, training borrows the one there.
+    """
     set_random_seed(config.seed)  # for an environment that draws from the global generators as it is made
-    makers: list[Any] = [partial(_make, config, rank, subprocesses) for rank in range(config.n_envs)]
     keywords = [word for words in config.monitor_kwargs.values() for word in words]
-    watch = Watch((_Workers if subprocesses else DummyVecEnv)(makers), config.env, keywords)
+    vectorized = (
+        _vectorize(config, subprocesses, pool) if pool else (_in_workers if subprocesses else _in_this_process)(config)
+    )
+    watch = Watch(vectorized, config.env, keywords)
     try:
         return wrap_vec_env(watch, config), watch
     except BaseException:
         watch.close()
         raise
+
+
+def _vectorize(config: RunConfig, subprocesses: bool, pool: EnvPool) -> VecEnv:
+    if subprocesses and not allow_files_for(config.n_envs):
+        message = f"{config.n_envs} processes need more open files than `ulimit -n` allows, so one steps them all."
+        warnings.warn(message, stacklevel=1)
+        subprocesses = False
+    reason = "its metadata has single_instance"
+    if not pool.is_single:
+        try:
+            return _in_workers(config) if subprocesses else _in_this_process(config)
+        except InputError as error:  # the scorer's was made from the same settings
+            reason = str(error).rstrip(".")
+    if config.n_envs > 1:
+        raise InputError(
+            f"One instance of {config.env} was made, but not {config.n_envs} more ({reason}). If it allows only one, "
+            f"pass -params n_envs:1{'' if subprocesses or pool.is_single else '; if one a process, --vec-env subproc'}."
+        )
+    if not pool.is_single:
+        warnings.warn(f"Training and evaluation share one instance, as a second failed ({reason}).", stacklevel=1)
+    return DummyVecEnv([lambda: SharedInstance(_wrap(pool.lend(), config, 0))])
+
+
+def _in_this_process(config: RunConfig) -> VecEnv:
+    with ExitStack() as made:
+        env = DummyVecEnv([partial(_make_here, config, rank, made) for rank in range(config.n_envs)])
+        made.pop_all()
+    return env
+
+
+def _make_here(config: RunConfig, rank: int, made: ExitStack) -> gym.Env:
+    return Resumable(_wrap(made.enter_context(make_bare_env(config)), config, rank), own_process=False)
+
+
+def _in_workers(config: RunConfig) -> VecEnv:
+    try:
+        return Workers([partial(_make_in_worker, config, rank) for rank in range(config.n_envs)])
+    except (EOFError, ConnectionError) as error:
+        raise InputError("a worker's process died, and if it gave a reason, that is above") from error
+
+
+def _make_in_worker(config: RunConfig, rank: int) -> gym.Env:
+    prepare_worker()
+    set_random_seed((config.seed + rank) % 2**32)
+    return Resumable(_wrap(make_bare_env(config), config, rank), own_process=True)
+
+
+def _wrap(bare: gym.Env, config: RunConfig, rank: int) -> gym.Env:
+    may_be_taught = config.spec.learns_from == "expert" or config.settings.get("trained_agent")
+    env = wrap_env(bare, config, Latest if may_be_taught else None)
+    env.action_space.seed(config.seed + rank)
+    return env

@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.common.checks import find_not_finite
+from sb3_ext.common.files import naming
 from zoo.agents.checks import EnvError
 from zoo.errors import RunError
 
@@ -24,7 +25,7 @@ class MonitorFile:
     def __init__(self, path: Path, env_id: str, columns: list[str], size: int) -> None:
         self.path = path
         self._unwritten = io.StringIO()
-        with path.open("ab") as file:
+        with naming(path), path.open("ab") as file:
             self._size = file.truncate(min(size, file.tell()))
         if self._size == 0:
             self._unwritten.write(f"#{json.dumps({'t_start': time.time(), 'env_id': env_id})}\n")
@@ -40,7 +41,7 @@ class MonitorFile:
         """Returns the size of the file."""
         if self._unwritten.tell():
             text, self._unwritten = self._unwritten.getvalue(), io.StringIO()
-            with self.path.open("ab") as file:
+            with naming(self.path), self.path.open("ab") as file:
                 self._size += file.write(text.encode())
         return self._size
 
