@@ -36,20 +36,34 @@ class Milestones(BaseCallback):
         # Self-play has no score of its own to show progress, so its models are kept to be rated.
         by_default = default if run.config.spec.self_play else -1
         self.save_freq = by_default if run.options.save_freq is None else run.options.save_freq
+        self._shares_instance = run.scorer.stage.pool.is_lent and run.config.spec.steps_env
+
+    def _on_training_start(self) -> None:
+        if self._shares_instance:  # an evaluation must not cut into a training episode
+            self.training_env.set_attr("between_episodes", self._evaluate_if_due)
+
+    def _on_training_end(self) -> None:
+        if self._shares_instance:
+            self._evaluate_if_due()
 
     def _on_step(self) -> bool:
+        if not self._shares_instance:
+            self._evaluate_if_due()
         steps, save_freq = self.num_timesteps, self.save_freq
+        if save_freq > 0 and steps // save_freq > self.ledger.saved_at // save_freq:
+            with self.run.off_the_clock(), self.run.true_count():
+                self.run.keep(self.run.folder.model_at(self.run.steps))
+            self.ledger.saved_at = steps
+        return True
+
+    def _evaluate_if_due(self) -> None:
+        steps = self.model.num_timesteps
         # A last rollout may run far past a small budget, with a policy that does not change.
         counted = min(steps, self.run.config.budget)
         if self.eval_freq > 0 and counted // self.eval_freq > self.ledger.evaluated_at // self.eval_freq:
             with self.run.off_the_clock(), self.run.true_count():
                 self._evaluate(self.run.steps)
             self.ledger.evaluated_at = steps
-        if save_freq > 0 and steps // save_freq > self.ledger.saved_at // save_freq:
-            with self.run.off_the_clock(), self.run.true_count():
-                self.run.keep(self.run.folder.model_at(self.run.steps))
-            self.ledger.saved_at = steps
-        return True
 
     def _evaluate(self, steps: int) -> None:
         run, ledger = self.run, self.ledger

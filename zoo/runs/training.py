@@ -10,7 +10,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -44,11 +44,10 @@ from zoo.runs.milestones import Milestones
 from zoo.runs.run import Run
 from zoo.runs.signals import StopRequest
 from zoo.runs.teaching import Teaching
-from zoo.runs.training_env import make_training_env
+from zoo.runs.training_env import make_run_scorer, make_training_env, records_an_agent
 from zoo.runs.warm_start import warm_start
 from zoo.scoring.episodes import Scores
 from zoo.scoring.failure import signs_of_failure
-from zoo.scoring.matches import make_scorer
 from zoo.scoring.provenance import git_state, make_result
 from zoo.scoring.result import Result, read_result
 
@@ -191,13 +190,15 @@ def _build(
     n_envs: int | None = None,
 ) -> tuple[Run, Teaching, list[BaseCallback]]:
     git_state()  # read now, as the checkout may change while the run lasts
-    scorer = make_scorer(config, options.n_eval_envs)
+    scorer = make_run_scorer(config, options, is_new=resumed is None)
     stack.callback(_quietly, scorer.close)
     interim = stack.enter_context(interim_scorer(config, scorer))
     set_threads(scorer.env.observation_space, options.num_threads)
     device = choose_device(options.device)
-    teaching = Teaching.gather(config, scorer.stage.task, train or partial(_train_expert, options), resumed)
-    env, watch = make_training_env(_with_envs(config, n_envs), options.vec_env == "subproc")
+    task = scorer.stage.task
+    with scorer.stage.pool.released() if records_an_agent(config) else nullcontext():
+        teaching = Teaching.gather(config, task, train or partial(_train_expert, options), resumed)
+    env, watch = make_training_env(_with_envs(config, n_envs), options.vec_env == "subproc", scorer.stage.pool)
     stack.callback(_quietly, env.close)
     model = build_model(config, env, device, **teaching.arguments(config, env))
     if (fitting := choose_device(options.device, model.policy)) != device:  # only now is the network's size known

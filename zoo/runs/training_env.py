@@ -67,17 +67,14 @@ def records_an_agent(config: RunConfig) -> bool:
     return config.settings.get("expert") not in (None, SCRIPTED)
 
 
-def make_training_env(config: RunConfig, subprocesses: bool, pool: EnvPool | None = None) -> tuple[VecEnv, Watch]:
+def make_training_env(config: RunConfig, subprocesses: bool, pool: EnvPool) -> tuple[VecEnv, Watch]:
     """The environments with all their wrappers, and the watch that is innermost among those.
 
     :param pool: the scorer's copies. If no other instance can be made, training borrows the one there.
     """
     set_random_seed(config.seed)  # for an environment that draws from the global generators as it is made
     keywords = [word for words in config.monitor_kwargs.values() for word in words]
-    vectorized = (
-        _vectorize(config, subprocesses, pool) if pool else (_in_workers if subprocesses else _in_this_process)(config)
-    )
-    watch = Watch(vectorized, config.env, keywords)
+    watch = Watch(_vectorize(config, subprocesses, pool), config.env, keywords)
     try:
         return wrap_vec_env(watch, config), watch
     except BaseException:
