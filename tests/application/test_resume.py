@@ -81,7 +81,7 @@ def test_watching_a_run_does_not_change_it(zoo, algo):
 @pytest.mark.parametrize("algo", ["qep", "dqn", "ppo_lstm"])
 def test_episodes_that_cannot_be_saved_restart_and_it_says_so(zoo, algo):
     outcome = zoo(f"train --verbose 0 --resume {stopped(zoo, zoo.tiny(algo, 'Opaque-v0', **INTERRUPT))}")
-    assert "cannot be saved (it holds lock), so its open episodes restart" in outcome.err
+    assert "its open episodes restart. All of its state goes on but Opaque.engine (lock)." in outcome.err
     assert (outcome.result["steps"], outcome.result["restarts"]) == (256, [160])
 
 

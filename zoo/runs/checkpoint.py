@@ -23,23 +23,23 @@ from sb3_ext.common.serialization import decode, encode
 from sb3_ext.demos import Demonstrations
 from sb3_ext.envs.scripted_expert import ScriptedExpert
 from zoo.agents.agent_file import model_format, open_zip, read_record
-from zoo.agents.envs import vec_wrappers
+from zoo.agents.envs import Episodes, vec_wrappers
 from zoo.agents.views import Teacher
 from zoo.config.former import with_former_defaults
 from zoo.config.run_config import RunConfig, check
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, refuse_newer
+from zoo.runs.resumable import Resumable
 from zoo.runs.run import Run
 from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
 from zoo.runs.watch import Watch
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 _HEADER, _LEARNER, _BEST = "zoo/checkpoint.json", "zoo/learner", "zoo/best_model.zip"
 
-# Networks and optimizers are in the model's own entries, a rollout buffer is empty between rollouts, and the run keeps
-# what it is taught from in files of their own.
-_LEAVE = (th.nn.Module, th.optim.Optimizer, RolloutBuffer, VecEnv, Logger, th.device, Demonstrations)
-_LEAVE += (Teacher, ScriptedExpert)  # type: ignore[assignment]
+# A rollout buffer is empty between rollouts, and the run keeps what it is taught from in files of their own.
+_LEAVE = (RolloutBuffer, VecEnv, Logger, th.device, Demonstrations, Teacher, ScriptedExpert)
+_LEAVE_IN = {"model": (th.nn.Module, th.optim.Optimizer)}  # the model's own entries have these, but not a callback's
 _SKIP: dict[type, tuple[str, ...]] = {
     BaseAlgorithm: ("verbose", "tensorboard_log", "start_time", "_num_timesteps_at_start", "policy_kwargs"),
     BaseCallback: ("locals", "globals"),
@@ -57,17 +57,30 @@ def _skip(model: BaseAlgorithm) -> dict[type, tuple[str, ...]]:
     return _SKIP | {type(model): getattr(model, "derived_attributes", ())}
 
 
-def write_checkpoint(run: Run, extras: dict[str, Any], generators: dict[str, Any], is_trained: bool) -> None:
-    """Call between rollouts. ``extras`` are more objects whose state must go on, such as callbacks."""
+def write_checkpoint(run: Run, extras: dict[str, Any], generators: dict[str, Any], is_trained: bool) -> list[str]:
+    """Call between rollouts. ``extras`` are more objects whose state must go on, such as callbacks.
+
+    Returns what it could not keep.
+    """
     model = run.model
     with run.agent().writing(run.folder.checkpoint) as archive:
         header = {"format": CHECKPOINT_FORMAT, "steps": int(model.num_timesteps), "generators": encode(generators)}
         archive.writestr(_HEADER, json.dumps(header | {"is_trained": is_trained}))
-        capture(_roots(model, extras), _LEAVE, _skip(model)).write(archive, _LEARNER)
-        for rank, snapshot in enumerate(run.watch.env_method("capture_state")):
+        learner = capture(_roots(model, extras), _LEAVE, _skip(model), _LEAVE_IN)
+        learner.write(archive, _LEARNER)
+        envs = run.watch.env_method("capture_state")
+        for rank, snapshot in enumerate(envs):
             snapshot.write(archive, f"zoo/env {rank}")
+        for index, env in enumerate(run.interim_scorer.stage.copies()):  # a curriculum moves on in these too
+            Resumable(env, own_process=False).capture_state().write(archive, f"zoo/evaluation env {index}")
         if run.folder.best_model.exists():
             archive.writestr(_BEST, run.folder.best_model.read_bytes())
+    return _missing(run, learner, envs)
+
+
+def _missing(run: Run, learner: Snapshot, envs: list[Snapshot]) -> list[str]:
+    snapshots = [learner, *envs] if run.config.spec.steps_env else [learner]
+    return list(dict.fromkeys(label for snapshot in snapshots for label in snapshot.missing))
 
 
 @dataclass
@@ -75,10 +88,12 @@ class Checkpoint:
     """As read from its file. It is put into a model that was built anew and has just begun to learn."""
 
     path: Path
+    format: int
     steps: int
     generators: dict[str, Any]
     learner: Snapshot
     envs: list[Snapshot]
+    evaluation_envs: list[Snapshot]
     config: RunConfig
     """The run's, with the defaults that it began under if those have changed since."""
     is_trained: bool
@@ -102,10 +117,12 @@ class Checkpoint:
                     )
             return cls(
                 path,
+                header["format"],
                 header["steps"],
                 decode(header["generators"]),
                 Snapshot.read(archive, _LEARNER),
                 _read_numbered(archive, "zoo/env"),
+                _read_numbered(archive, "zoo/evaluation env"),
                 config,
                 header.get("is_trained", False),
                 archive.read(_BEST) if _BEST in archive.namelist() else None,
@@ -117,9 +134,10 @@ class Checkpoint:
             with atomic_write(path) as file:
                 file.write(self.best_model)
 
-    def restore_learner(self, model: BaseAlgorithm, extras: dict[str, Any]) -> None:
+    def restore_learner(self, model: BaseAlgorithm, extras: dict[str, Any]) -> list[str]:
+        """Returns what could not be restored."""
         try:
-            restore(self.learner, _roots(model, extras), skip=_skip(model))
+            lost = restore(self.learner, _roots(model, extras), skip=_skip(model)).lost
         except MismatchError as error:
             raise InputError(
                 f"{self.path} does not fit the code that is installed now ({error}). "
@@ -128,14 +146,17 @@ class Checkpoint:
         with tensors_only():
             parameters: Any = load_from_zip_file(self.path, load_data=False, device=model.device)[1]
         model.set_parameters(parameters, device=model.device)
+        return self.learner.missing if self.format == 1 else lost  # format 1 has no node for what is missing
 
-    def restore_envs(self, model: BaseAlgorithm) -> str | None:
-        """Returns why they could not all be restored, if they could not."""
-        assert model.env is not None
-        for rank, snapshot in enumerate(self.envs):
-            if reason := model.env.env_method("restore_state", snapshot, indices=rank)[0]:
-                return reason
-        return None
+    def restore_evaluation_envs(self, envs: list[Episodes]) -> None:
+        """As far as can be. They are between episodes, so what an engine held does not matter."""
+        for env, snapshot in zip(envs, self.evaluation_envs, strict=False):
+            Resumable(env, own_process=False).restore_state(snapshot)
+
+    def restore_envs(self, envs: VecEnv) -> list[str]:
+        """Returns what could not be restored."""
+        lost = [envs.env_method("restore_state", snapshot, indices=rank)[0] for rank, snapshot in enumerate(self.envs)]
+        return list(dict.fromkeys(label for labels in lost for label in labels))
 
 
 def _read_numbered(archive: zipfile.ZipFile, name: str) -> list[Snapshot]:

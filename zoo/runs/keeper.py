@@ -15,6 +15,7 @@ from zoo.runs.run import Run
 
 # A stop would not wait for the end of an iteration this long, so every one is saved if that is cheap.
 _SLOW_ITERATION_SECONDS = 2.0
+_MOST_NAMED = 6
 
 
 class Keeper(BaseCallback):
@@ -33,6 +34,11 @@ class Keeper(BaseCallback):
         self._checkpoint = checkpoint
         self._generators_to_set: dict[str, Any] | None = None
         self._torch_between_rollouts = torch_states()
+        self._named = (
+            {label for part in (checkpoint.learner, *checkpoint.envs) for label in part.missing}
+            if checkpoint
+            else set()
+        )
         self._saved_at = -math.inf
         self._save_seconds = 0.0
         self._iteration_began = time.monotonic()
@@ -50,21 +56,25 @@ class Keeper(BaseCallback):
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         model, run = self.model, self.run
-        checkpoint.restore_learner(model, self.extras)
+        lost = checkpoint.restore_learner(model, self.extras)
         checkpoint.restore_best_model(run.folder.best_model)
         model._num_timesteps_at_start = model.num_timesteps
         self._saved_at = time.monotonic()
-        reason = checkpoint.restore_envs(model) if run.config.spec.steps_env else None
+        checkpoint.restore_evaluation_envs(run.interim_scorer.stage.copies(len(checkpoint.evaluation_envs)))
+        lost_in_envs = checkpoint.restore_envs(run.watch) if run.config.spec.steps_env else []
         set_global_states(checkpoint.generators)
         run.say(f"Resuming {run.folder.path} at step {model.num_timesteps:,} of {run.config.budget:,}.")
-        if reason:
+        if lost_in_envs and not checkpoint.is_trained:
             restart_episodes(model)
             run.history.restarts.append(model.num_timesteps)
-            run.warn(f"The state of {run.config.env} cannot be saved ({reason}), so its open episodes restart.")
+            run.warn(
+                f"A part of {run.config.env} cannot be saved, so its open episodes restart. "
+                f"All of its state goes on but {_listed(lost_in_envs)}."
+            )
         elif not run.config.spec.draws_before_rollout:
             self._generators_to_set = checkpoint.generators
-        if checkpoint.learner.missing:
-            run.warn(f"Not all could be saved ({checkpoint.learner.missing[0]}), so the resume may not be exact.")
+        if lost:
+            run.warn(f"The resume may not be exact, as it could not restore {_listed(lost)}.")
 
     def _on_rollout_start(self) -> None:
         if self._generators_to_set is not None:  # what was drawn since the resume was drawn before the checkpoint
@@ -108,7 +118,15 @@ class Keeper(BaseCallback):
             generators |= self._torch_between_rollouts
         with run.stop.shield(), run.off_the_clock():
             run.watch.flush()
-            write_checkpoint(run, self.extras, generators, is_trained)
+            missing = write_checkpoint(run, self.extras, generators, is_trained)
             self.saved_steps = self.model.num_timesteps
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - began
+        if (unnamed := [label for label in missing if label not in self._named]) and not is_trained:
+            self._named.update(unnamed)
+            run.say(f"Checkpoints cannot hold {_listed(unnamed)}. A resume keeps the rest, but may not be exact.")
+
+
+def _listed(labels: list[str]) -> str:
+    more = len(labels) - _MOST_NAMED
+    return ", ".join(labels[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

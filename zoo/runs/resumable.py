@@ -6,11 +6,13 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv
+from stable_baselines3.common.env_util import unwrap_wrapper
 
 from zoo.agents.randomness import global_states, set_global_states
 from zoo.errors import describe
 from zoo.runs.signals import STOP_SIGNALS
-from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
+from zoo.runs.snapshot import MismatchError, Snapshot, Variables, capture, restore
 from zoo.streams import LastingStream
 
 
@@ -28,6 +30,7 @@ class Resumable(gym.Wrapper):
     def __init__(self, env: gym.Env, own_process: bool) -> None:
         super().__init__(env)
         self.own_process = own_process
+        self.variables = Variables(map(type, _layers(env)))
 
     @property
     def latest_observation(self) -> Any:
@@ -53,17 +56,22 @@ class Resumable(gym.Wrapper):
             print(f"An environment ends its process: {describe(error)}.", file=sys.stderr, flush=True)
 
     def capture_state(self) -> Snapshot:
-        snapshot = capture({"env": self.env, "generators": self.own_process and global_states()}, leave=(EnvSpec,))
-        return Snapshot(missing=snapshot.missing) if snapshot.missing else snapshot
+        generators = self.own_process and global_states()
+        return capture({"env": self.env, "generators": generators} | self.variables.changed(), leave=(EnvSpec,))
 
-    def restore_state(self, snapshot: Snapshot) -> str | None:
-        """Returns why it could not, if it could not."""
-        if snapshot.missing:
-            return f"it holds {snapshot.missing[0]}"
+    def restore_state(self, snapshot: Snapshot) -> list[str]:
+        """Returns what could not be restored. If there is any, the episode must restart."""
         try:
-            generators = restore(snapshot, {"env": self.env}, prune=True)["generators"]
+            restored = restore(snapshot, {"env": self.env}, prune=True)
         except MismatchError as error:
-            return str(error)
-        if generators:
-            set_global_states(generators)
-        return None
+            return snapshot.missing or [str(error)]
+        if restored.get("generators"):
+            set_global_states(restored["generators"])
+        self.variables.assign(restored)
+        if restored.lost and (lives := unwrap_wrapper(self.env, EpisodicLifeEnv)):
+            lives.was_real_done = True  # type: ignore[attr-defined]  # or `reset` would go on with the game
+        return restored.lost
+
+
+def _layers(env: gym.Env) -> list[gym.Env]:
+    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]

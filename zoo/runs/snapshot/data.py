@@ -1,10 +1,13 @@
 """A snapshot, and what recording and restoring agree on."""
 
+import argparse
 import json
+import random
 import struct
+import sys
 import types
 import zipfile
-from collections import Counter, OrderedDict, defaultdict
+from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,7 +15,16 @@ from typing import Any
 
 import numpy as np
 
+LIBRARIES = {"cloudpickle", "gymnasium", "imitation", "numba", "numpy", "pandas", "torch"}
+LIBRARIES |= {"sb3_contrib", "sb3_ext", "stable_baselines3", "zoo"}
+"""Packages that are not the user's own."""
+
 MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, defaultdict, Counter)}
+FACTORIES = {cls.__name__: cls for cls in (bool, int, float, str, list, set, dict, deque)}
+"""Of a ``defaultdict``, those that a snapshot names."""
+WITH_PLAIN_METHODS = (dict, list, set, deque, random.Random, np.random.Generator, np.random.RandomState)
+"""Their methods touch nothing but their own instance."""
+_DATA_CLASSES = (types.SimpleNamespace, argparse.Namespace, ChainMap, UserDict, UserList)
 
 Skip = Mapping[type, Collection[str]]
 """For a type, the attributes that stay as they were built."""
@@ -20,14 +32,18 @@ Skip = Mapping[type, Collection[str]]
 
 @dataclass
 class Snapshot:
-    """``tree`` is JSON and refers to ``arrays`` by index. ``missing`` names the types that could not be recorded."""
+    """``tree`` is JSON, and refers by index to ``arrays`` and to the contents of what lies too ``deep`` to nest.
+
+    ``missing`` names what could not be recorded.
+    """
 
     tree: dict[str, Any] = field(default_factory=dict)
     arrays: list[np.ndarray] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    deep: list[Any] = field(default_factory=list)
 
     def write(self, archive: zipfile.ZipFile, name: str) -> None:
-        header = {"tree": self.tree, "arrays": len(self.arrays), "missing": self.missing}
+        header = {"tree": self.tree, "arrays": len(self.arrays), "missing": self.missing, "deep": self.deep}
         archive.writestr(f"{name}.json", json.dumps(header))
         for index, array in enumerate(self.arrays):
             with archive.open(f"{name}/{index}.npy", "w", force_zip64=True) as file:
@@ -39,7 +55,7 @@ class Snapshot:
         for index in range(header["arrays"]):
             with archive.open(f"{name}/{index}.npy") as file:
                 arrays.append(np.lib.format.read_array(file, allow_pickle=False))
-        return cls(header["tree"], arrays, header["missing"])
+        return cls(header["tree"], arrays, header["missing"], header.get("deep", []))
 
 
 def _slots(cls: type) -> list[str]:
@@ -61,7 +77,34 @@ def is_pure_python(cls: type) -> bool:
     """Whether its attributes are all of an instance's state. A type from C has its own ``__new__``, or more bytes."""
     pointers = len(_slots(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
     size = object.__basicsize__ + pointers * struct.calcsize("P")
-    return (cls.__new__ is object.__new__ and cls.__basicsize__ == size) or cls is types.SimpleNamespace
+    return (_base_in_c(cls) is object and cls.__basicsize__ == size) or cls is types.SimpleNamespace
+
+
+def _base_in_c(cls: type) -> type:
+    return next(base for base in cls.__mro__ if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType))
+
+
+def container_of(cls: type) -> Any:
+    """The built-in container that a class written in Python extends, or None."""
+    base = OrderedDict if issubclass(cls, OrderedDict) else _base_in_c(cls)
+    return base if base in (dict, OrderedDict, list, set, deque) and not issubclass(cls, defaultdict) else None
+
+
+def is_standard(cls: type) -> bool:
+    """Whether it is the standard library's and more than data. A ``Popen``, say, is no use in another process."""
+    package = cls.__module__.partition(".")[0]
+    is_defined_there = hasattr(sys.modules.get(cls.__module__), cls.__name__)  # unlike what `make_dataclass` makes
+    return package in sys.stdlib_module_names and is_defined_there and cls not in _DATA_CLASSES
+
+
+def owner_of(array: np.ndarray) -> np.ndarray:
+    """The array whose memory it uses, which may be itself."""
+    return array.base if isinstance(array.base, np.ndarray) else array
+
+
+def memory_order(array: np.ndarray) -> list[int]:
+    """Its axes, from the slowest to the fastest."""
+    return sorted(range(array.ndim), key=lambda axis: (-array.strides[axis], array.shape[axis] == 1))
 
 
 def identity_of(value: Any) -> str:
