@@ -38,6 +38,7 @@ class Unbroken(NamedTuple):
 
     def is_matched_by(self, outcome):
         assert same(weights(outcome.folder), weights(self.folder(1)))
+        assert not re.search("not be exact|the model counted", outcome.err)
         assert outcome.result["scores"] == self.result["scores"]
         assert [point["mean"] for point in outcome.result["curve"]] == [point["mean"] for point in self.result["curve"]]
         return outcome.result["restarts"] == []
@@ -73,6 +74,7 @@ def test_after_signals_a_full_disk_and_a_rival_it_ends_as_an_unbroken_run(run, z
     for step, line, signum in ((50, run.command, signal.SIGINT), (130, resume, signal.SIGTERM)):
         Path("interrupt").write_text(f"{step} {signum.name}")
         outcome = zoo(line)
+        assert "cannot hold" not in outcome.err
         assert (outcome.status, outcome.err.endswith(f"{resume}\n")) == (128 + signum, True)
     board, saved = zoo("leaderboard --json").json, folder.checkpoint.read_bytes()
     assert [problem["run"] for problem in board["problems"]] == [str(folder.path)]
