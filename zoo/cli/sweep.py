@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-f", "--log-folder", type=user_path, default=Path("logs"), metavar="FOLDER", help="default: logs")
     add("-j", "--n-jobs", type=whole(1), metavar="N", help="runs at a time (default: one for each core)")
     add("--ray", nargs="?", const="local", metavar="ADDRESS", help="run on a Ray cluster; by default a new, local one")
-    add("--device", default="auto", help="cpu, cuda, ...; auto, the default, takes a GPU for large networks")
+    add(
+        "--device", default="auto", help="cpu, cuda (all GPUs), cuda:1, ...; auto, the default: GPUs for large networks"
+    )
     add("--dry-run", action="store_true", help="check and list the runs, and start none")
     add_output_arguments(parser)
     add = parser.add_argument_group("what to run").add_argument
@@ -69,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
             if args.ray and len(finished_runs(jobs)) < len(jobs):
                 from zoo.sweeps.cluster import ray_pool
 
-                pool = stack.enter_context(ray_pool(args.ray, args.n_jobs))
+                pool = stack.enter_context(ray_pool(args.ray, args.n_jobs, args.device))
             endings = run_jobs(jobs, pool)
     runs = find_runs(jobs)
     if args.dry_run:

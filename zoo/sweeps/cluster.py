@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,10 +16,11 @@ from filelock import Timeout
 
 from sb3_ext.common.files import atomic_write
 from zoo.config.run_config import check
-from zoo.errors import Stopped, blame_input, need
+from zoo.errors import InputError, Stopped, blame_input, need
 from zoo.runs import training
 from zoo.runs.folder import RunFolder
 from zoo.scoring.result import RESULT_FILE
+from zoo.sweeps.gpus import VISIBLE, named_gpu
 from zoo.sweeps.jobs import Job
 from zoo.sweeps.pool import POLL_SECONDS, Ending, Headway, count_cores, explain
 
@@ -46,15 +48,23 @@ def private_ray() -> Iterator[Any]:
 
 
 @contextmanager
-def ray_pool(address: str, size: int | None) -> Iterator["RayPool"]:
-    """On the cluster at the address, or on a new one if that is ``local``."""
+def ray_pool(address: str, size: int | None, device: str) -> Iterator["RayPool"]:
+    """On the cluster at the address, or on a new one if that is ``local``. ``device`` is that of the jobs."""
     with ExitStack() as stack:
         is_new = address == "local"
         ray = stack.enter_context(private_ray()) if is_new else need("ray", "ray", "--ray")
         own = {"num_cpus": size or count_cores(), "include_dashboard": False} if is_new else {}
+        if is_new and (gpu := named_gpu(device)):
+            stack.enter_context(patch.dict(os.environ, {VISIBLE: gpu}))
+        elif device.startswith("cuda:"):
+            print(f"Ray chooses each run's GPU, so --device {device} is taken for cuda.", file=sys.stderr)
         stack.callback(ray.shutdown)
         with blame_input(f"--ray {address} cannot be used", "An address is the head node's HOST:PORT."):
             ray.init(address, logging_level=logging.ERROR, **own)
+        if device.startswith("cuda") and not ray.cluster_resources().get("GPU"):
+            if is_new:
+                raise InputError(f"Ray finds no GPU on this machine for --device {device}. Leave out --ray.")
+            print("The cluster has no GPU now, so the runs wait for one. --device auto would not.", file=sys.stderr)
         yield RayPool(ray, size)
 
 
@@ -67,7 +77,8 @@ class _Sent(NamedTuple):
 class RayPool:
     def __init__(self, ray: Any, size: int | None) -> None:
         self.ray, self.size = ray, size
-        self._task = ray.remote(num_cpus=1, max_retries=RETRIES)(_train_copy)
+        # Declared so, and not by `options`, a task with a GPU gets a new worker, which has not started CUDA on another.
+        self._tasks = [ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(_train_copy) for gpus in (0, 1)]
         self._sent: dict[Any, _Sent] = {}
         self._held_elsewhere: list[Job] = []
         self._ended: list[tuple[Job, Headway | Ending]] = []
@@ -83,14 +94,22 @@ class RayPool:
                 here = replace(job.options, device="cpu")
                 folder = folder or training.prepare(check(job.settings), here, job.logs, job.key)
                 claim.enter_context(folder.locked())
-                task = self._task.options(num_gpus=int(job.options.device.startswith("cuda")))
-                reference = task.remote(_pack(folder.path), folder.name, job.resumed_with())
+                gpus, device = self._reserve(job)
+                changes = job.resumed_with() | {"device": device}
+                reference = self._tasks[gpus].remote(_pack(folder.path), folder.name, changes)
             except Timeout:  # to wait, while holding other jobs, might be to wait for ever
                 self._held_elsewhere.append(job)
             except Exception as error:
                 self._ended.append((job, Ending(error=explain(error))))
             else:
                 self._sent[reference] = _Sent(job, folder, claim.pop_all())
+
+    def _reserve(self, job: Job) -> tuple[int, str]:
+        """How many GPUs the job gets, and its device on the worker, where the only GPU is ``cuda:0``."""
+        device = job.options.device
+        if device != "auto":
+            return (1, "cuda") if job.wants_gpu else (0, device)
+        return (1, "auto") if job.wants_gpu and self.ray.cluster_resources().get("GPU") else (0, "cpu")
 
     def wait(self) -> list[tuple[Job, Headway | Ending]]:
         again, self._held_elsewhere = self._held_elsewhere, []

@@ -2,16 +2,15 @@
 
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import torch as th
 from filelock import FileLock
 
+from sb3_ext.common.devices import is_heavy
 from zoo.config.options import Options
 from zoo.config.request import Request, check_seed
 from zoo.config.run_config import SCRIPTED, RunConfig, check, default_arguments
@@ -22,6 +21,7 @@ from zoo.runs import training
 from zoo.runs.display import Observer
 from zoo.runs.folder import RunFolder, folder_name, run_numbers
 from zoo.scoring.result import read_result
+from zoo.sweeps.gpus import named_gpu, visible_gpus
 from zoo.sweeps.suite import Entry
 
 _SCORING = ("eval_freq", "eval_episodes", "final_episodes", "final_seed")
@@ -29,13 +29,20 @@ _SCORING = ("eval_freq", "eval_episodes", "final_episodes", "final_seed")
 
 @dataclass(frozen=True)
 class Job:
-    """:param key: the same for the same settings, inputs and scoring. The run's folder holds it."""
+    """:param key: the same for the same settings, inputs and scoring. The run's folder holds it.
+    :param heavy: whether ``--device auto`` may take a GPU for its network
+    """
 
     key: str
     name: str = field(compare=False)
     settings: Located = field(compare=False)
     options: Options = field(compare=False)
     logs: Path = field(compare=False)
+    heavy: bool = field(default=True, compare=False)
+
+    @property
+    def wants_gpu(self) -> bool:
+        return self.options.device.startswith("cuda") or (self.options.device == "auto" and self.heavy)
 
     @contextmanager
     def claimed(self, wait: bool = True) -> Iterator[RunFolder | None]:
@@ -91,7 +98,8 @@ def make_jobs(entries: Sequence[Entry], logs: Path, device: str, remote: bool = 
             config = Request(overrides, entry.conf).resolve()
             jobs = seed_jobs(entry.name, config.settings, entry.seeds, options, logs)
             if len(finished_runs(jobs)) < len(jobs):
-                rehearse(config, replace(options, device="cpu") if remote else options)
+                heavy = rehearse(config, replace(options, device="cpu") if remote else options)
+                jobs = [replace(job, heavy=heavy) for job in jobs]
         rounds += enumerate(jobs)
     return list(dict.fromkeys(job for _, job in sorted(rounds, key=lambda pair: pair[0])))
 
@@ -113,11 +121,15 @@ def worker_options(options: Options, device: str) -> Options:
     return replace(options, device=device, num_threads=1, verbose=0)
 
 
-def rehearse(config: RunConfig, options: Options) -> None:
-    """Away from any GPU: a process that has touched one cannot be forked."""
-    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
-    on_gpu = options.device == "auto" or (options.device.startswith("cuda") and th.cuda.is_available())
-    training.rehearse(config, replace(options, device="cpu") if on_gpu else options)
+def rehearse(config: RunConfig, options: Options) -> bool:
+    """Build the run away from any GPU, as a process that has touched one cannot be forked.
+
+    :return: whether ``--device auto`` may take a GPU for it
+    """
+    device = options.device
+    on_gpu = device == "auto" or (device == "cuda" and visible_gpus()) or named_gpu(device)
+    policy = training.rehearse(config, replace(options, device="cpu") if on_gpu else options)
+    return policy is None or is_heavy(policy)
 
 
 def _input_digests(settings: Located) -> list[str]:

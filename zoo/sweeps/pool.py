@@ -7,17 +7,26 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import redirect_stdout, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from zoo.config.bundled_code import guarding_imports
 from zoo.errors import Stopped, ZooError, describe
 from zoo.runs.run import Run
+from zoo.streams import lasting_streams
+from zoo.sweeps.gpus import VISIBLE, visible_gpus
 from zoo.sweeps.jobs import Job
 
 POLL_SECONDS = 0.2
+
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+"""A fork starts with torch imported, which takes longer than many a run. It is safe on Linux alone."""
+
+_MOST_ON_WINDOWS = 61  # connections that one call can wait for
 
 
 class Headway(NamedTuple):
@@ -52,28 +61,43 @@ def explain(error: BaseException) -> str:
     return str(error).partition("\n")[0] if isinstance(error, ZooError | Stopped) else describe(error)
 
 
+class _Worker(NamedTuple):
+    job: Job
+    process: BaseProcess
+    gpu: str | None
+
+
 class LocalPool:
+    """Runs up to ``size`` jobs at a time."""
+
     def __init__(self, size: int) -> None:
-        self.size = size
-        self._running: dict[Connection, tuple[Job, BaseProcess]] = {}
-        # A fork starts with torch imported, which takes longer than many a run. It is safe on Linux alone.
-        self._context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        self.size = min(size, _MOST_ON_WINDOWS) if sys.platform == "win32" else size
+        self._running: dict[Connection, _Worker] = {}
+        self._context: Any = multiprocessing.get_context(START_METHOD)
 
     def has_room(self) -> bool:
         return len(self._running) < self.size
 
     def submit(self, job: Job) -> None:
         ours, theirs = self._context.Pipe()
-        process = self._context.Process(target=_work, args=(job, theirs, os.getpid()))
+        gpu = self._choose_gpu(job)
+        process = self._context.Process(target=_work, args=(job, gpu, theirs, os.getpid()))
         process.start()
         theirs.close()
-        self._running[ours] = job, process
+        self._running[ours] = _Worker(job, process, gpu)
+
+    def _choose_gpu(self, job: Job) -> str | None:
+        """The one with the fewest of these runs, unless the job names its own or needs none."""
+        if not job.wants_gpu or job.options.device not in ("auto", "cuda"):
+            return None
+        load = Counter(worker.gpu for worker in self._running.values())
+        return min(visible_gpus(), key=load.__getitem__, default=None)
 
     def wait(self) -> list[tuple[Job, Headway | Ending]]:
         news = []
         ready: list[Any] = wait(list(self._running), POLL_SECONDS)
         for connection in ready:
-            job, process = self._running[connection]
+            job, process, _ = self._running[connection]
             try:
                 message = connection.recv()
             except (EOFError, ConnectionError):
@@ -87,9 +111,9 @@ class LocalPool:
 
     def abandon(self, job: Job) -> None:
         """End it without saving, and without an ending."""
-        for connection, (own, process) in list(self._running.items()):
-            if own is job:
-                process.kill()
+        for connection, worker in list(self._running.items()):
+            if worker.job is job:
+                worker.process.kill()
                 self._forget(connection)
 
     def close(self) -> None:
@@ -101,11 +125,13 @@ class LocalPool:
             self._forget(connection)
 
     def _forget(self, connection: Connection) -> None:
-        self._running.pop(connection)[1].join()
+        self._running.pop(connection).process.join()
         connection.close()
 
 
-def _work(job: Job, connection: Connection, parent: int) -> None:
+def _work(job: Job, gpu: str | None, connection: Connection, parent: int) -> None:
+    if gpu is not None:
+        os.environ[VISIBLE] = gpu
     gc.freeze()  # or the collector would copy every page of the parent's
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     latest: list[Run] = []
@@ -119,13 +145,15 @@ def _work(job: Job, connection: Connection, parent: int) -> None:
         with suppress(OSError):
             while os.getppid() == parent and not connection.poll(POLL_SECONDS):
                 pass
-        time.sleep(POLL_SECONDS)  # Ctrl-C may be on its way here too, and a second signal would end the run unsaved
-        if not (latest and latest[0].stop.signum):
-            os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(POLL_SECONDS)  # Ctrl-C may be on its way here too, and a second signal would end an expert unsaved
+        if latest:
+            latest[0].stop.request()
+        else:  # it is being built, or trains its expert. On Windows, os.kill would run no handler.
+            signal.raise_signal(signal.SIGTERM)
 
     threading.Thread(target=stop_with_the_sweep, daemon=True).start()
     try:
-        with redirect_stdout(sys.stderr):
+        with lasting_streams(), redirect_stdout(sys.stderr), guarding_imports():
             ending = Ending(job.carry_out(observe).path)
     except BaseException as error:
         ending = Ending(error=explain(error))
