@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium as gym
+import optuna
 import pytest
 import torch as th
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
@@ -19,6 +20,7 @@ from zoo.config.run_config import check
 from zoo.config.yaml_file import read_yaml
 from zoo.errors import InputError
 from zoo.registry import find_algorithm
+from zoo.sweeps.storage import open_storage
 
 # Found, and not imported: it would register environments and replace Gymnasium's TimeLimit in this process.
 FILES = {path.stem: path for path in sorted(Path(find_spec("rl_zoo3").origin).with_name("hyperparams").glob("*.yml"))}
@@ -108,3 +110,17 @@ def test_a_run_that_it_trained_is_at_home_here(zoo, algo, env, params):
     learned = [name for name in before if "target" not in name]  # a target network catches up at any learning rate
     assert all(th.allclose(kept[name], before[name], atol=1e-6) for name in learned)
     assert not all(th.allclose(moved[name], before[name], atol=1e-6) for name in learned)
+
+
+@pytest.mark.slow
+def test_a_trial_of_its_study_is_trained_here(zoo):
+    study = "--algo a2c --env CartPole-v1 -n 40 --storage study.log --study-name theirs"
+    search = f"{study} -optimize --n-trials 1 --seed 0 --eval-episodes 1 --no-optim-plots"
+    subprocess.run([sys.executable, "-m", "rl_zoo3.train", *search.split()], check=True, capture_output=True)
+    (trial,) = optuna.load_study(study_name="theirs", storage=open_storage("study.log", create=False)).trials
+    run = zoo(f"train {study} --trial-id 0 -params n_envs:1 --eval-freq -1 --final-episodes 1")
+    config = run.result["config"]
+    assert (config["gamma"], config["n_steps"]) == (trial.user_attrs["gamma"], trial.params["n_steps"])
+    assert config["policy_kwargs"]["activation_fn"].lower().endswith(trial.params["activation_fn"])
+    assert zoo(f"evaluate {run.folder} --episodes 1").status == 0
+    assert zoo(f"train {study} --trial-id 0 --algo ars").is_refusal("Check --algo")

@@ -1,18 +1,23 @@
+import os
 import re
+import signal
 import sys
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import optuna
 import pytest
 import sb3_contrib
+from stable_baselines3.common.callbacks import BaseCallback
 
-from tests.driver import finish
+from tests.driver import finish, wait_for
 from zoo.config.run_config import check
 from zoo.config.sources import parse_pairs
 from zoo.config.yaml_file import Located
 from zoo.registry import BUILT_IN
 from zoo.sweeps.confirmation import CONFIRMATION_SEED
+from zoo.sweeps.pruning import LatestMedianPruner
 from zoo.sweeps.space import read_space
 
 TASK = "--algo a2c --env Match-v0 --gym-packages tests.toys --final-episodes 20"
@@ -67,6 +72,92 @@ def test_two_processes_share_a_study(zoo):
     assert [finish(process).status for process in [zoo.launch(line), zoo.launch(line)]] == [0, 0]
     assert len(optuna.load_study(study_name="ours", storage="sqlite:///shared.db").trials) in (4, 5)
     assert zoo(f"{line} -n 800").is_refusal("other settings")
+
+
+class Collapse(BaseCallback):
+    """Ruins the policy in a trial's second seed, if ``vf_coef`` is 0.4."""
+
+    def _on_step(self):
+        if self.model.seed == 1001 and self.model.vf_coef == 0.4:
+            self.model.policy.action_net.weight.data.zero_()
+        return True
+
+
+def test_a_trial_whose_second_seed_collapses_is_pruned(zoo):
+    Path("space.yml").write_text("a2c: {vf_coef: [0.4, 0.5]}")
+    settings = f"-params learning_rate:0.01 policy_kwargs:dict(net_arch=[16]) callback:{__name__}.Collapse"
+    flags = "--seeds 2 --n-evaluations 2 --n-startup-trials 1 --eval-episodes 20 --confirm-seeds 1 --storage study.log"
+    assert zoo(f"tune {SEARCH} {settings} {flags} --n-trials 1 -j 1").status == 0
+    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend("study.log"))
+    (first,) = trials()
+    assert (first.params, first.value) == ({"vf_coef": "0.5"}, 1)
+    optuna.load_study(study_name=None, storage=storage).enqueue_trial({"vf_coef": "0.4"})
+    assert zoo(f"tune {SEARCH} {settings} {flags} --n-trials 2 -j 1").status == 0
+    collapsed = trials()[1]
+    assert (collapsed.state.name, collapsed.last_step, collapsed.intermediate_values[2]) == ("PRUNED", 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "pruned"),
+    [
+        ([0], False),  # too early in the first seed
+        ([0, 4], True),
+        ([0, 5], False),  # level with the median
+        ([9, 9, 9, 9, 4], False),  # too early in the second
+        ([9, 9, 9, 9, 9, 4], True),
+    ],
+)
+def test_the_pruner_compares_the_latest_value_with_the_median(values, pruned):
+    study = optuna.create_study(direction="maximize", pruner=LatestMedianPruner(n_startup_trials=3, n_evaluations=4))
+    trial = study.ask()
+    for step, value in enumerate(values, 1):
+        trial.report(value, step)
+    for level in (1, 5, 20):
+        assert not trial.should_prune()
+        curve = dict.fromkeys(range(1, 9), level)
+        study.add_trial(optuna.trial.create_trial(value=level, intermediate_values=curve))
+    assert trial.should_prune() == pruned
+
+
+@pytest.mark.slow
+def test_a_killed_trial_has_failed_and_one_that_is_under_way_has_not(zoo):
+    line = f"tune {SEARCH} -n 32 -params callback:tests.toys.Interrupt --confirm-seeds 1 --storage study.log -j 1"
+    Path("interrupt").write_text("8 200")
+    process = zoo.launch(line)
+    try:
+        wait_for("reached", process)
+        assert zoo(f"{line} --n-trials 1").status == 0
+        assert [trial.state.name for trial in trials()] == ["RUNNING", "COMPLETE"]
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        finish(process)
+    assert zoo(f"{line} --n-trials 1").status == 0
+    assert [trial.state.name for trial in trials()] == ["FAIL", "COMPLETE"]
+    assert not list(Path("logs").rglob(".trial-*"))
+
+
+def test_rl_zoos_flags_of_a_search_and_training_with_one_of_its_trials(zoo):
+    Path("space.yml").write_text("a2c: {learning_rate: {log: [lin_1e-4, lin_1e-2]}, policy_kwargs.net_arch: [[8]]}")
+    task = "--algo a2c --env Pendulum-v1 -conf base.yml -n 32 --final-episodes 1 --env-kwargs max_episode_steps:50"
+    study = "--storage new/study.log --study-name ours"
+    flags = "--max-total-trials 2 --n-trials 9 --no-optim-plots --optimization-log-path kept --n-eval-envs 1"
+    own = "--space space.yml --confirm 1 --confirm-seeds 1 --eval-env-kwargs max_episode_steps:2"
+    outcome = zoo(f"train -optimize {task} {study} {flags} {own}")
+    assert (outcome.status, "does not use" in outcome.err) == (0, False), outcome.err
+    assert float(outcome.out.splitlines()[0].split(": ")[1].split()[0]) > -33  # the worst of two steps
+    _, trial = trials("new/study.log")
+    kept = [np.load(f"kept/trial_1/{seed}/evaluations.npz") for seed in ("", "seed_1001")]
+    assert trial.value == pytest.approx(fmean(curve["results"][-1].mean() for curve in kept))
+    assert set(kept[0]["ep_lengths"].flat) == {2}
+    assert zoo("evaluate kept/trial_1/best_model.zip --episodes 1").status == 0
+
+    config = zoo(f"train {task} {study} --trial-id 1").result["config"]
+    assert config["learning_rate"] == f"lin_{float(format(trial.params['learning_rate'], '.3g'))}"
+    assert (config["policy_kwargs"], config["n_steps"]) == ({"net_arch": [8]}, 2)
+    assert zoo(f"train {task} {study} --trial-id 0 -params learning_rate:0.5").result["config"]["learning_rate"] == 0.5
+    assert zoo(f"train {task} {study} --trial-id 2").is_refusal("has 2 trials")
+    assert zoo(f"train {task} {study} --trial-id 0 --algo trpo").is_refusal("Pass --algo a2c")
+    assert zoo(f"train {task} {study} --trial-id 0 --study-name our").is_refusal("Did you mean ours?")
 
 
 @pytest.mark.parametrize("algo", BUILT_IN)

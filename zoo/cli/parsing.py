@@ -27,7 +27,9 @@ class Parser(argparse.ArgumentParser):
         parsed, unknown = super().parse_known_args(args, namespace)
         if unknown:
             word = unknown[0].partition("=")[0]
-            hint = suggest(word, self._option_string_actions) if word.startswith("-") else ""
+            flags = self._option_string_actions
+            begun = [flag for flag in flags if flag.startswith(word)]  # RL Zoo takes the start of a flag for the flag
+            hint = f" Did you mean {begun[0]}?" if begun else suggest(word, flags) if word.startswith("-") else ""
             raise InputError(f"{self.prog} does not take {unknown[0]}.{hint or f' See `{self.prog} --help`.'}")
         return parsed, unknown
 
@@ -51,7 +53,7 @@ def whole(low: int, high: float = math.inf) -> Callable[[str], int]:
 
     def parse(text: str) -> int:
         value = parse_scalar(text)
-        if isinstance(value, bool) or not isinstance(value, int | float) or not float(value).is_integer():
+        if not (type(value) is int or (isinstance(value, float) and value.is_integer())):
             raise argparse.ArgumentTypeError(f"{text!r} is not a whole number such as 100000, 100_000 or 1e5")
         if not low <= value <= high:
             allowed = f"at least {low}" if high == math.inf else f"between {low} and {high}"
@@ -59,6 +61,14 @@ def whole(low: int, high: float = math.inf) -> Callable[[str], int]:
         return int(value)
 
     return parse
+
+
+def boolean(text: str) -> bool:
+    """The empty text is false too, as it is the only false that RL Zoo's parser has."""
+    value = parse_scalar(text) if text else False
+    if value not in (True, False):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither true nor false")
+    return bool(value)
 
 
 def seconds(text: str) -> float:

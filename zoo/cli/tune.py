@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING
 from zoo.cli.parsing import check_folder, user_path, whole
 from zoo.cli.settings import add_setting_arguments, setting_overrides
 from zoo.config.options import MAX_EPISODES, Options
-from zoo.errors import RunError
+from zoo.errors import InputError, RunError
 from zoo.runs.folder import folder_name
 
 if TYPE_CHECKING:
     from zoo.sweeps.confirmation import Candidate
+
+OPTIONS = ("eval_episodes", "final_episodes", "n_eval_envs", "vec_env")
+"""Those of a run that a search passes on."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the search").add_argument
     flags = [
-        add("--n-trials", "--max-total-trials", type=whole(1), metavar="N", help="in the whole study (default: 30)"),
+        add("--n-trials", type=whole(1), metavar="N", help="in the whole study (default: 30)"),
+        add("--max-total-trials", type=whole(1), metavar="N", help="the same; it wins if both are given"),
         add("--n-jobs", "-j", type=whole(-1), metavar="N", help="runs at a time (default: one for each core)"),
         add("--seeds", type=whole(1, 1000), metavar="K", help="runs in a trial (default: 2)"),
         add("--space", type=user_path, metavar="FILE", help="a search space of your own"),
-        add("--sampler", choices=["tpe", "random"], help="default: tpe"),
+        add("--sampler", type=_sampler, choices=["tpe", "random"], help="default: tpe"),
         add("--pruner", choices=["median", "halving", "none"], help="default: median"),
         add("--n-startup-trials", type=whole(0), metavar="N", help="random and never pruned (default: 8)"),
         add("--n-evaluations", type=whole(1), metavar="N", help="chances to prune in a run (default: 4)"),
@@ -44,8 +48,16 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
         add("--confirm", type=whole(1), metavar="K", help="best trials to train again on fresh seeds (default: 3)"),
         add("--confirm-seeds", type=whole(1, 1000), metavar="K", help="how many of those seeds (default: 5)"),
         add("--output", "-o", type=user_path, metavar="FILE", help="default: logs/ALGO/ENV_tuned.yml"),
+        add("--optimization-log-path", type=user_path, metavar="FOLDER", help="keep trials' curves and best models"),
     ]
+    add("--no-optim-plots", action="store_true", help="changes nothing, as a search opens no plots")
     parser.set_defaults(study_flags={flag.dest: flag.option_strings[0] for flag in flags})
+
+
+def _sampler(name: str) -> str:
+    if name == "auto":
+        raise InputError("RL Zoo's --sampler auto is not offered, as it downloads code to run. Use --sampler tpe.")
+    return name
 
 
 def run(args: argparse.Namespace) -> None:
@@ -61,15 +73,17 @@ def run(args: argparse.Namespace) -> None:
         from zoo.sweeps.space import read_space
         from zoo.sweeps.study import Plan, Study
 
-        given = vars(args) | {"seed": overrides.pop("seed", None)}
+        given = vars(args) | {"seed": overrides.pop("seed", None), "n_trials": args.max_total_trials or args.n_trials}
         plan = Plan(**{field.name: given[field.name] for field in fields(Plan) if given[field.name] is not None})
-        options = Options(eval_episodes=args.eval_episodes, final_episodes=args.final_episodes)
+        options = Options(**Options.pick({name: given[name] for name in OPTIONS}))
         options = worker_options(options, args.device or "auto")
         config = Request(overrides, args.conf_file).resolve()
         base, space = config.settings.copy(), read_space(args.space, config.spec.name, overrides)
         output = args.output or logs / config.spec.name / f"{folder_name(config.env)}_tuned.yml"
         check_folder(logs, "-f")
         check_folder(output.parent, "-o")
+        if plan.optimization_log_path:
+            check_folder(plan.optimization_log_path, "--optimization-log-path")
         check_destination(output)
         for corner in space.corners():
             check(space.apply(corner, base))
@@ -78,7 +92,7 @@ def run(args: argparse.Namespace) -> None:
         del base["seed"]
         study = Study(base, space, plan, options, logs)
         size = args.n_jobs if (args.n_jobs or 0) > 0 else count_cores()
-        print(f"The study is {study.name}, in {study.folder if plan.storage is None else 'its --storage'}.")
+        print(f"The study is {study.name}, in {study.storage if plan.storage is None else 'its --storage'}.")
         study.search(LocalPool(size))
         best = {f"trial {number}": settings for number, settings in study.best(args.confirm or 3).items()}
         if not best:

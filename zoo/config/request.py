@@ -9,6 +9,7 @@ import gymnasium as gym
 
 from sb3_ext.common.schedules import LinearSchedule
 from zoo.config.arguments import as_mapping, convert
+from zoo.config.atari import without_double_skip
 from zoo.config.env_ids import find_env, is_atari
 from zoo.config.former import former_defaults
 from zoo.config.options import RESERVED_SEEDS, TRAINING_TABLE
@@ -19,7 +20,10 @@ from zoo.errors import InputError
 from zoo.registry import find_algorithm
 
 # What a model's weights depend on, so a run that starts from those weights must keep it.
-_STRUCTURE = ("policy", "policy_kwargs", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper", "use_sde")
+_STRUCTURE = (
+    *("policy", "policy_kwargs", "use_sde"),
+    *("normalize", "frame_stack", "frames_as_channels", "env_wrapper", "vec_env_wrapper"),
+)
 
 
 @dataclass
@@ -54,6 +58,9 @@ class Request:
         if "seed" not in settings:
             settings.put("seed", secrets.randbelow(1_000_000), "a random seed")
         config = check(settings)
+        # An agent that is trained on, and a run that is repeated, keep the frame skip that they had.
+        if "format" not in settings and (self.inherited or {}).get("env") != config.env:
+            config = without_double_skip(config)
         for key in config.env_kwargs.keys() & TRAINING_TABLE if config.spec.self_play else ():
             raise InputError(
                 f"{settings.origins['env_kwargs']}: {config.spec.name} plays all seats itself, so it takes no {key}. "

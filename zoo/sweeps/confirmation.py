@@ -1,5 +1,6 @@
 """The best of many trials was also lucky, so the choice among the best is made on fresh seeds."""
 
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -27,14 +28,22 @@ class Candidate(NamedTuple):
     scores: list[float]
 
 
+def objective(folder: Path) -> float:
+    """A run's final score; or with ``eval_env_kwargs``, which that score ignores, its last evaluation in training."""
+    result = read_result(folder / RESULT_FILE)
+    return result.curve[-1].mean if result.config.get("eval_env_kwargs") else result.mean
+
+
 def confirm(settings: dict[str, Located], seeds: int, options: Options, logs: Path, pool: Pool) -> list[Candidate]:
     """From the best. Of equals, the one that was given first."""
     fresh = range(CONFIRMATION_SEED, CONFIRMATION_SEED + seeds)
+    if (first := next(iter(settings.values()))).get("eval_env_kwargs"):
+        options = replace(options, eval_freq=first["n_timesteps"], eval_episodes=options.final_episodes or 100)
     jobs = {name: seed_jobs(name, own, fresh, options, logs) for name, own in settings.items()}
     endings = run_jobs(list(dict.fromkeys(job for own in jobs.values() for job in own)), pool)
     candidates = []
     for name, own in jobs.items():
-        scores = [read_result(folder / RESULT_FILE).mean for job in own if (folder := endings[job].folder)]
+        scores = [objective(folder) for job in own if (folder := endings[job].folder)]
         candidates.append(Candidate(name, settings[name], scores if len(scores) == seeds else []))
     return sorted(candidates, key=lambda candidate: -fmean(candidate.scores or [float("-inf")]))
 

@@ -62,14 +62,19 @@ class Space:
             yield {name: own.values[min(index, len(own.values) - 1)] for name, own in self.dimensions.items()}
 
     def apply(self, point: dict[str, Any], base: Located) -> Located:
-        settings = base.copy()
-        for name, value in point.items():
-            (key, _, inner), origin = name.partition("."), self.dimensions.origins[name]
-            if inner:
-                outer = as_mapping(key, settings.get(key), origin)
-                value = (dict(outer) if isinstance(outer, dict) else {}) | {inner: value}
-            settings.put(key, value, origin)
-        return settings
+        return apply_point(point, base, self.dimensions.origins)
+
+
+def apply_point(point: dict[str, Any], base: Located, origins: dict[str, str]) -> Located:
+    """A copy of ``base`` with the point's values. ``origins`` says where each was given."""
+    settings = base.copy()
+    for name, value in point.items():
+        key, _, inner = name.partition(".")
+        if inner:
+            outer = as_mapping(key, settings.get(key), origins[name])
+            value = (dict(outer) if isinstance(outer, dict) else {}) | {inner: value}
+        settings.put(key, value, origins[name])
+    return settings
 
 
 def read_space(path: Path | None, algo: str, fixed: Located) -> Space:
@@ -81,7 +86,7 @@ def read_space(path: Path | None, algo: str, fixed: Located) -> Space:
     dimensions = Located()
     for name, origin in entry.origins.items():
         key = str(name).partition(".")[0]
-        if key in ("algo", "env", "seed", "env_kwargs", "n_timesteps"):
+        if key in ("algo", "env", "seed", "env_kwargs", "eval_env_kwargs", "n_timesteps"):
             raise InputError(f"{origin}: {key} is not for tuning to choose, as trials must have the same task.")
         if key not in fixed:
             dimensions.put(str(name), _dimension(name, entry[name], origin), origin)

@@ -2,23 +2,25 @@
 
 import hashlib
 import json
-import tempfile
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from sb3_ext.common.files import atomic_write
 from zoo.config.options import SELECTION_SEED, Options
 from zoo.config.sources import format_pairs
 from zoo.config.yaml_file import Located
-from zoo.errors import InputError, blame_input, need
+from zoo.errors import InputError, blame_input
 from zoo.runs.folder import folder_name
-from zoo.scoring.result import RESULT_FILE, read_result
-from zoo.sweeps.jobs import Job
+from zoo.sweeps.confirmation import objective
+from zoo.sweeps.jobs import Job, find_runs
 from zoo.sweeps.pool import Ending, Headway, LocalPool
 from zoo.sweeps.progress import Display
 from zoo.sweeps.space import Space
+from zoo.sweeps.storage import import_optuna, open_storage
 from zoo.sweeps.sweep import next_news, stopping
+from zoo.sweeps.trials import Trial, fail_killed_trials
 
 TRIAL_SEED = 1000
 """A trial's runs have this seed and the next ones."""
@@ -37,24 +39,14 @@ class Plan:
     storage: str | None = None
     study_name: str | None = None
     seed: int | None = None
-
-
-@dataclass
-class _Trial:
-    """One that is under way. It runs its seeds in turn."""
-
-    handle: Any
-    point: dict[str, Any]
-    folder: tempfile.TemporaryDirectory
-    scores: list[float] = field(default_factory=list)
-    reported: int = 0
+    optimization_log_path: Path | None = None
 
 
 class Study:
     """Trials of the ``base`` settings, changed within a ``space``. It is stored in ``folder``, unless the plan says."""
 
     def __init__(self, base: Located, space: Space, plan: Plan, options: Options, logs: Path) -> None:
-        self._optuna = optuna = need("optuna", "optuna", "Tuning")
+        self._optuna = optuna = import_optuna()
         self.base, self.space, self.plan = base, space, plan
         gap = max(base["n_timesteps"] // plan.n_evaluations, 1)
         self.options = replace(options, eval_freq=gap, final_seed=SELECTION_SEED)
@@ -62,11 +54,12 @@ class Study:
         digest = hashlib.sha256(json.dumps(question, sort_keys=True).encode()).hexdigest()[:8]
         default_name = f"{base['algo']}-{folder_name(base['env'])}-{digest}"
         self.name, self.folder = plan.study_name or default_name, logs / ".tuning" / default_name
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.storage = plan.storage or str(self.folder / "study.log")
         self.folder.mkdir(parents=True, exist_ok=True)
         with blame_input("The study cannot be opened", "--storage takes a file, or the URL of a database."):
+            storage = open_storage(self.storage, create=True)
             self._study = optuna.create_study(
-                study_name=self.name, storage=self._storage(), direction="maximize", load_if_exists=True
+                study_name=self.name, storage=storage, direction="maximize", load_if_exists=True
             )
         if self._study.user_attrs.get("digest", None if self._study.trials else digest) != digest:
             raise InputError(
@@ -74,26 +67,29 @@ class Study:
                 "compare. Choose another --study-name."
             )
         self._study.set_user_attr("digest", digest)
+        self._study.set_user_attr("algo", base["algo"])
+        fail_killed_trials(self._study)
         self._study.sampler, self._study.pruner = self._sampler(), self._pruner()
 
     def search(self, pool: LocalPool) -> None:
         """Until the study has its number of trials, counting those of earlier commands and of other processes."""
-        live: dict[Job, _Trial] = {}
+        live: dict[Job, Trial] = {}
         with stopping(pool) as stop, Display("trials", self.plan.n_trials, self._count_ended()) as display:
             try:
                 while True:
                     while pool.has_room() and self._count_ended() + len(live) < self.plan.n_trials:
                         self._start_run(self._new_trial(), live, pool)
                     if not live:
-                        return
+                        return fail_killed_trials(self._study)  # those of other processes, meanwhile
                     for job, news in next_news(pool, stop, display):
                         outcome = self._hear(live[job], news)
                         if outcome or isinstance(news, Ending):
                             pool.abandon(job)
                             display.drop(job)
                             trial = live.pop(job)
+                            self._keep_log(trial, job)
                             if outcome:
-                                trial.folder.cleanup()
+                                trial.close()
                                 display.count(f"trial {trial.handle.number}: {outcome}")
                             else:
                                 self._start_run(trial, live, pool)
@@ -101,7 +97,7 @@ class Study:
                 for job, trial in live.items():
                     pool.abandon(job)
                     self._study.tell(trial.handle, state=self._optuna.trial.TrialState.FAIL, skip_if_finished=True)
-                    trial.folder.cleanup()
+                    trial.close()
 
     def best(self, count: int) -> dict[int, Located]:
         """The settings of the best complete trials, by their numbers."""
@@ -115,19 +111,19 @@ class Study:
         """One that was stopped or killed has no outcome, and is made up for."""
         return sum("outcome" in trial.user_attrs for trial in self._study.get_trials(False))
 
-    def _new_trial(self) -> _Trial:
+    def _new_trial(self) -> Trial:
         handle = self._study.ask()
-        return _Trial(handle, self.space.draw(handle), tempfile.TemporaryDirectory(dir=self.folder, prefix=".trial-"))
+        return Trial(handle, self.space.draw(handle), self.folder)
 
-    def _start_run(self, trial: _Trial, live: dict[Job, _Trial], pool: LocalPool) -> None:
+    def _start_run(self, trial: Trial, live: dict[Job, Trial], pool: LocalPool) -> None:
         settings, seed = self.space.apply(trial.point, self.base), TRIAL_SEED + len(trial.scores)
         settings.put("seed", seed, "a trial's seed")
         name = f"trial {trial.handle.number}, seed {seed}"
-        job = Job(f"{trial.handle.number}-{seed}", name, settings, self.options, Path(trial.folder.name))
+        job = Job(f"{trial.handle.number}-{seed}", name, settings, self.options, trial.folder)
         trial.reported, live[job] = 0, trial
         pool.submit(job)
 
-    def _hear(self, trial: _Trial, news: Headway | Ending) -> str | None:
+    def _hear(self, trial: Trial, news: Headway | Ending) -> str | None:
         """The trial's outcome, if this ends it."""
         states, handle = self._optuna.trial.TrialState, trial.handle
         if isinstance(news, Headway):
@@ -141,25 +137,27 @@ class Study:
             return None
         if news.folder is None:
             return self._end(trial, f"failed. {news.error}", state=states.FAIL)
-        trial.scores.append(read_result(news.folder / RESULT_FILE).mean)
+        trial.scores.append(objective(news.folder))
         if len(trial.scores) < self.plan.seeds:
             return None
         mean = fmean(trial.scores)
         return self._end(trial, f"{mean:.2f} with {format_pairs(trial.point)}", values=mean)
 
-    def _end(self, trial: _Trial, outcome: str, **verdict: Any) -> str:
+    def _end(self, trial: Trial, outcome: str, **verdict: Any) -> str:
         trial.handle.set_user_attr("outcome", outcome)
         self._study.tell(trial.handle, **verdict)
         return outcome
 
-    def _storage(self) -> Any:
-        storage, journal = self.plan.storage or str(self.folder / "study.log"), self._optuna.storages.journal
-        if "://" in storage:
-            return storage
-        path = Path(storage).expanduser()
-        if path.is_file() and path.stat().st_size and not path.read_bytes().startswith(b'{"op_code"'):
-            raise InputError(f"--storage {storage} is no journal of Optuna's. For SQLite, pass sqlite:///{storage}.")
-        return journal.JournalStorage(journal.JournalFileBackend(str(path)))
+    def _keep_log(self, trial: Trial, job: Job) -> None:
+        """As in RL Zoo, ``trial_N`` gets a run's evaluations and best model. Later seeds get folders inside it."""
+        if self.plan.optimization_log_path is None or (run := find_runs([job]).get(job)) is None:
+            return
+        seed, kept = job.settings["seed"], self.plan.optimization_log_path / f"trial_{trial.handle.number}"
+        kept = kept if seed == TRIAL_SEED else kept / f"seed_{seed}"
+        kept.mkdir(parents=True, exist_ok=True)
+        for file in filter(Path.exists, (run.evaluations, run.best_model if run.best_model.exists() else run.model)):
+            with atomic_write(kept / file.name) as copy:
+                copy.write(file.read_bytes())
 
     def _sampler(self) -> Any:
         plan, samplers = self.plan, self._optuna.samplers
@@ -170,6 +168,8 @@ class Study:
 
     def _pruner(self) -> Any:
         plan, pruners = self.plan, self._optuna.pruners
-        if plan.pruner == "median":  # not before half of the first run: slow starters may end well
-            return pruners.MedianPruner(plan.n_startup_trials, n_warmup_steps=plan.n_evaluations // 2)
+        if plan.pruner == "median":
+            from zoo.sweeps.pruning import LatestMedianPruner  # it imports Optuna
+
+            return LatestMedianPruner(plan.n_startup_trials, plan.n_evaluations)
         return pruners.SuccessiveHalvingPruner(min_resource=1) if plan.pruner == "halving" else pruners.NopPruner()
