@@ -2,11 +2,13 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from zoo.agents.envs import make_env, wrap_vec_env
+from zoo.agents.fit import check_spaces
 from zoo.agents.loading import load_agent
 from zoo.agents.normalization import apply_statistics
 from zoo.config.bundled_code import guarding_imports
@@ -14,13 +16,22 @@ from zoo.config.yaml_file import Located
 from zoo.runs.folder import model_file
 
 
-def load_run(path: str | Path, n_envs: int = 1, device: str | None = None) -> tuple[BaseAlgorithm, VecEnv]:
+def load_run(
+    path: str | Path, n_envs: int = 1, device: str | None = None, **settings: Any
+) -> tuple[BaseAlgorithm, VecEnv]:
     """The model of a run's folder or zip, ready to act, and its environments with frozen statistics.
 
+    :param n_envs: how many environments to make
     :param device: by default the CPU
+    :param settings: what a plain SB3 zip does not say: ``env``, and if need be ``env_kwargs``, ``env_wrapper``,
+        ``vec_env_wrapper``, ``frame_stack``, or ``vecnormalize``, the file of its statistics (False for none)
     """
+    overrides = Located()
+    for key, value in settings.items():
+        overrides.put(key, str(value) if isinstance(value, Path) else value, key)
     with guarding_imports():
-        agent, _ = load_agent(model_file(Path(path).expanduser()), Located(), device)
+        agent, trained_on = load_agent(model_file(Path(path).expanduser()), overrides, device)
         env = wrap_vec_env(DummyVecEnv([partial(make_env, agent.config)] * n_envs), agent.config)
+    check_spaces(agent.model, trained_on, env, agent.config.env)
     apply_statistics(env, agent.statistics, frozen=True)
     return agent.model, env

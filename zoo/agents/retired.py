@@ -1,11 +1,27 @@
 """Versions of environments that can no longer be made, and those that replace them."""
 
 import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 
 import gymnasium as gym
 
+from zoo.config.env_ids import find_env
+from zoo.errors import InputError
+
 _NEEDS_MUJOCO_PY = re.compile(r"mujoco_py|MujocoPy|envs\.mujoco(\.[a-z_]+(_v3)?)?:")
+
+
+def find_playable_env(name: str, packages: Sequence[str]) -> tuple[str, list[str]]:
+    """As ``find_env``, for an agent that has been trained: a version that is gone gives way to the next."""
+    package, colon, env_id = name.strip().rpartition(":")
+    with suppress(InputError):  # first, as it imports the packages that register the versions
+        find_env(name, packages)
+    if newer := successor(env_id):
+        warnings.warn(f"{env_id} can no longer be made, so {newer} takes its place. Scores may differ.", stacklevel=1)
+    return find_env(f"{package}{colon}{newer or env_id}", packages)
 
 
 def successor(env_id: str) -> str | None:
@@ -16,6 +32,11 @@ def successor(env_id: str) -> str | None:
     later = [spec.version for spec in gym.registry.values() if spec.id == f"{name}-v{spec.version}"]
     ids = [f"{name}-v{number}" for number in sorted(filter(None, later)) if number > int(version)]
     return next((other for other in ids if not _lacks_simulator(other)), None)
+
+
+def task_name(env_id: str) -> str:
+    """The id without its package and version."""
+    return re.sub(r"^.*:|-v\d+$", "", env_id)
 
 
 def _lacks_simulator(env_id: str) -> bool:

@@ -7,6 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from sb3_ext.common.serialization import decode
 from zoo.agents.pickles import NotPlainError, read_plain
 from zoo.config.trust import REMEDY, trusts_pickle
 from zoo.errors import InputError, blame_input, printable
@@ -18,7 +19,7 @@ _FOR_ACTING: dict[str, Any] = {
     "optimize_memory_usage": False,
     **dict.fromkeys(("learning_rate", "clip_range", "delta_std"), 0.0),
     **dict.fromkeys(("lr_schedule", "exploration_schedule", "delta_std_schedule", "clip_range_vf", "action_noise")),
-    **dict.fromkeys(("env", "replay_buffer_class", "ep_info_buffer", "ep_success_buffer", "weights")),
+    **dict.fromkeys(("env", "replay_buffer_class", "ep_info_buffer", "ep_success_buffer", "weights", "model_class")),
     **dict.fromkeys(("_last_obs", "_last_original_obs", "_last_episode_starts", "_last_lstm_states")),
 }
 
@@ -36,6 +37,16 @@ def attributes_for_acting(data: dict[str, Any], path: Path) -> dict[str, Any]:
                 if not trusts_pickle():
                     raise InputError(f"{path} has a pickle for {printable(name)}, which {error}. {REMEDY}") from error
     return attributes
+
+
+def read_attribute(data: dict[str, Any], name: str) -> Any:
+    """One attribute of a zip's ``data``, pickled or in this project's JSON. None if it is not plain data."""
+    value = data.get(name)
+    try:
+        is_pickle = isinstance(value, dict) and ":serialized:" in value
+        return read_plain(base64.b64decode(value[":serialized:"])) if is_pickle else decode(value)  # type: ignore[index]
+    except (NotPlainError, ValueError, TypeError, LookupError):
+        return None
 
 
 def read_pickle(path: Path, records: tuple[type, ...], leave: tuple[str, ...]) -> Any:

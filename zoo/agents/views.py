@@ -14,7 +14,7 @@ from sb3_ext.common.compat import first_values
 from sb3_ext.demos import Demonstrations, Episode, trees
 from zoo.agents.agent_file import Agent
 from zoo.agents.envs import wrap_vec_env
-from zoo.agents.loading import check_spaces
+from zoo.agents.fit import check_spaces
 from zoo.agents.normalization import apply_statistics
 from zoo.agents.spaces import adapt
 from zoo.config.run_config import RunConfig

@@ -9,13 +9,16 @@ from zoo.cli.opponents import match_overrides
 from zoo.cli.parsing import add_device_arguments, add_task_arguments, task_overrides, user_path, whole
 from zoo.config.options import TRAINING_TABLE
 from zoo.config.sources import parse_pairs
-from zoo.errors import InputError
+from zoo.errors import CannotRenderError, InputError, suggest
 from zoo.registry import find_algorithm
 from zoo.runs.folder import RunFolder, folder_name, model_file, run_numbers
+from zoo.scoring.sampling import samples_actions
 
 if TYPE_CHECKING:
     from zoo.agents.agent_file import Agent
     from zoo.scoring.episodes import Scorer
+
+_WRAPPING = ("env_wrapper", "vec_env_wrapper", "frame_stack")
 
 
 def add_choice_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +27,14 @@ def add_choice_arguments(parser: argparse.ArgumentParser) -> None:
     add_task_arguments(parser)
     add("-f", "--folder", type=user_path, default=Path("logs"), help="where runs are (default: logs)")
     add("--exp-id", type=whole(-1), default=0, metavar="N", help="the run's number; 0, the default, is the latest")
+    add(
+        "-params",
+        "--hyperparams",
+        nargs="+",
+        action="extend",
+        metavar="KEY:VALUE",
+        help=f"what a plain SB3 zip trained with: {', '.join(_WRAPPING)}",
+    )
     which = parser.add_mutually_exclusive_group().add_argument
     which("--load-best", action="store_true", help="the best model of the evaluations in training")
     which("--load-checkpoint", type=whole(0), metavar="STEPS", help="the model that --save-freq kept at that step")
@@ -36,15 +47,23 @@ def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     add_device_arguments(parser)
     parser.add_argument("--max-steps", type=whole(1), metavar="N", help="stop each episode after N steps")
     how = parser.add_mutually_exclusive_group().add_argument
+    how("--deterministic", action="store_false", dest="stochastic", default=None, help="take the best action")
     how(
-        "--deterministic", action="store_false", dest="stochastic", default=False, help="take the best action (default)"
+        "--stochastic", action="store_true", default=None, help="sample the actions, as scores on Atari and MiniGrid do"
     )
-    how("--stochastic", action="store_true", help="sample the actions")
+
+
+def is_deterministic(args: argparse.Namespace, agent: "Agent") -> bool:
+    """As the flags say, or else as the agent's task is scored."""
+    return not (samples_actions(agent.config.settings) if args.stochastic is None else args.stochastic)
 
 
 def load_chosen(args: argparse.Namespace) -> "tuple[Agent, str | None]":
     """The chosen agent, and the environment that it trained on if that is known."""
-    overrides = task_overrides(args)
+    overrides = parse_pairs(args.hyperparams or [], "-params")
+    for key in overrides.keys() - {*_WRAPPING}:
+        raise InputError(f"-params: a trained agent takes no {key}.{suggest(key, _WRAPPING, list_up_to=9)}")
+    overrides.absorb(task_overrides(args))
     overrides.absorb(match_overrides(args))
     if args.max_steps:
         overrides.absorb(parse_pairs([f"eval_max_steps:{args.max_steps}"], "--max-steps"))
@@ -59,13 +78,13 @@ def open_agent(args: argparse.Namespace, n_envs: int, render_mode: str | None = 
     """The chosen agent, and environments that fit it."""
     agent, trained_on = load_chosen(args)
 
-    from zoo.agents.loading import check_spaces
+    from zoo.agents.fit import check_spaces
     from zoo.scoring.matches import make_scorer
 
     try:
         scorer = make_scorer(agent.config, n_envs, render_mode)
     except InputError as error:
-        if trained_on in (None, agent.config.env):
+        if trained_on in (None, agent.config.env) or isinstance(error, CannotRenderError):
             raise
         raise InputError(f"The agent trained on {trained_on}, not on {agent.config.env}. {error}") from error
     if scorer.metric == "match_score" and task_overrides(args).get("env_kwargs", {}).keys() & TRAINING_TABLE:
@@ -82,7 +101,10 @@ def _choose(args: argparse.Namespace) -> Path:
     path = args.agent or _named_run(args)
     if not (args.load_best or args.load_last_checkpoint or args.load_checkpoint is not None):
         return model_file(path)
-    folder = RunFolder.open(path)
+    if args.exp_id == -1 and not args.agent:
+        path = path.parent
+    # These files have the same names in every run, so a folder that has one needs no ENV/config.yml.
+    folder = RunFolder(path, "") if any(path.glob("*.zip")) else RunFolder.open(path)
     if args.load_best:
         if not folder.best_model.exists():
             raise InputError(f"{path} has no best model: it made no evaluation, or learned offline. Drop --load-best.")

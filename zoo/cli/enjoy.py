@@ -3,14 +3,17 @@
 import argparse
 import os
 import sys
-from contextlib import ExitStack, closing
-from itertools import count
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from itertools import count, islice
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from zoo.cli.agent_choice import add_agent_arguments, open_agent
+from zoo.cli.agent_choice import add_agent_arguments, is_deterministic, open_agent
 from zoo.cli.opponents import add_match_arguments, seat_opponent
-from zoo.cli.parsing import user_path, whole
+from zoo.cli.parsing import check_folder, user_path, whole
 from zoo.errors import CannotRenderError, InputError, blame_run
 from zoo.viewing.memory import MemoryPicture
 from zoo.viewing.video import Video
@@ -28,6 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-n", "--n-timesteps", type=whole(1), metavar="N", help="steps to play (default: 1000, unless --episodes)")
     add("--episodes", type=whole(1), metavar="N", help="episodes to play")
     add("--seed", type=whole(0, 2**32 - 1), default=0, help="of the first episode (default: 0)")
+    add("--n-envs", type=whole(1), default=1, metavar="N", help="play the steps N times over, one after another")
+    add("--reward-log", metavar="FOLDER", help="write each episode's return to 0.monitor.csv there")
+    add("-P", "--progress", action="store_true", help="show a progress bar")
+    add("--norm-reward", action="store_true", help="changes nothing, as in RL Zoo: returns are never normalized")
+    add("--custom-objects", action="store_true", help="changes nothing, as in RL Zoo: schedules are never loaded")
     add("--verbose", type=whole(0), default=1, metavar="LEVEL", help="0 prints only the mean")
     add(
         "--memory", type=user_path, metavar="FILE", help="draw a DNC's first episode in a .png, .svg or .pdf; no window"
@@ -40,6 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     video = Video(args.video) if args.video else None
     picture = MemoryPicture(args.memory) if args.memory else None
+    if args.reward_log:
+        check_folder(user_path(args.reward_log), "--reward-log")
     on_screen = not (video or picture or args.no_render)
     try:
         agent, scorer = open_agent(args, 1, "rgb_array" if video else "human" if on_screen and _has_screen() else None)
@@ -66,8 +76,11 @@ def _show_games(args: argparse.Namespace, agent: "Agent", scorer: "MatchScorer",
     from sb3_ext.games.drawing import seat_name, status
     from zoo.viewing.table_top import film, replay
 
-    if args.n_timesteps:
-        raise InputError(f"-n does not apply, as {agent.config.env} is a game. Pass --episodes.")
+    if args.n_timesteps or args.n_envs > 1:
+        flag = "-n" if args.n_timesteps else "--n-envs"
+        raise InputError(f"{flag} does not apply, as {agent.config.env} is a game. Pass --episodes.")
+    if args.reward_log:
+        raise InputError(f"--reward-log logs episodes, and {agent.config.env} is a game. Use `evaluate --json`.")
     if args.memory:
         raise InputError(f"--memory draws episodes, and {agent.config.env} is a game.")
     scores = scorer.score(agent, args.episodes or scorer.game.n_players, args.seed, not args.stochastic)
@@ -87,31 +100,66 @@ def _show_episodes(
     from zoo.scoring.episodes import Scores
 
     episodes = args.episodes or (1 if picture and not args.n_timesteps else None)
-    steps, budget = 0, args.n_timesteps or (None if episodes else 1000)
+    budget = args.n_timesteps or (None if episodes else 1000)
+    seeds, deterministic = count(args.seed), is_deterministic(args, agent)
     returns: list[float] = []
     with ExitStack() as stack:
         if video:
             stack.enter_context(video.recording(scorer.stage.get_attr("metadata")[0].get("render_fps") or 30))
-        for episode in range(episodes) if episodes else count():
-            scores = Scores(args.seed + episode, not args.stochastic, scorer.stage.cap)
-            for state in scorer.play(agent, scores, 1):
-                if steps == budget:
+        log = stack.enter_context(_reward_log(args.reward_log, agent.config.env))
+        advance = stack.enter_context(_progress_bar(budget and budget * args.n_envs, args.progress))
+        for _ in range(args.n_envs):
+            steps = 0
+            for seed in islice(seeds, episodes):
+                scores = Scores(seed, deterministic, scorer.stage.cap)
+                for state in scorer.play(agent, scores, 1):
+                    if steps == budget:
+                        break
+                    steps += 1
+                    advance()
+                    if video:
+                        video.add(scorer.stage.live[0].render(), _caption(agent, state))
+                    if picture and seed == args.seed:
+                        picture.add(state)
+                if picture and seed == args.seed:
+                    ending = f"{scorer.metric} {scores.mean:.2f}" if scores.returns else "unfinished"
+                    picture.save(f"{agent.config.env}, seed {args.seed}: {ending}")
+                if not scores.returns:
                     break
-                steps += 1
-                if video:
-                    video.add(scorer.stage.live[0].render(), _caption(agent, state))
-                if picture and episode == 0:
-                    picture.add(state)
-            if picture and episode == 0:
-                ending = f"{scorer.metric} {scores.mean:.2f}" if scores.returns else "unfinished"
-                picture.save(f"{agent.config.env}, seed {args.seed}: {ending}")
-            if not scores.returns:
-                break
-            returns += scores.returns
-            if args.verbose:
-                capped = ", stopped at the cap" * scores.capped
-                print(f"episode {episode + 1}: {scorer.metric} {scores.mean:.2f} in {scores.lengths[0]} steps{capped}")
+                returns += scores.returns
+                log(scores.mean, scores.lengths[0])
+                if args.verbose:
+                    length = f"{scores.lengths[0]} steps" + ", stopped at the cap" * scores.capped
+                    print(f"episode {len(returns)}: {scorer.metric} {scores.mean:.2f} in {length}")
     print(f"mean {scorer.metric} {fmean(returns):.2f}" if returns else f"No episode ended in {steps} steps.")
+
+
+@contextmanager
+def _reward_log(folder: str | None, env_id: str) -> Iterator[Callable[[float, int], None]]:
+    """Takes each episode's return and length, for the file that SB3's ``load_results`` reads."""
+    from stable_baselines3.common.monitor import ResultsWriter
+
+    if not folder:
+        yield lambda total, length: None
+        return
+    start = time.time()
+    writer = ResultsWriter(str(user_path(folder) / "0.monitor.csv"), {"t_start": start, "env_id": env_id})
+    with closing(writer):
+        yield lambda total, length: writer.write_row({"r": total, "l": length, "t": round(time.time() - start, 6)})
+
+
+@contextmanager
+def _progress_bar(total: int | None, shown: bool) -> Iterator[Callable[[], None]]:
+    """Counts a step."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    if not shown:
+        yield lambda: None
+        return
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=sys.stdout.isatty()) as bar:
+        yield partial(bar.advance, bar.add_task("playing", total=total))
 
 
 def _caption(agent: "Agent", state: Any) -> str | None:

@@ -1,11 +1,12 @@
 """Score an agent on fixed seeds."""
 
 import argparse
+import os
 import sys
 from contextlib import closing, redirect_stdout
 from typing import TYPE_CHECKING
 
-from zoo.cli.agent_choice import add_agent_arguments, open_agent
+from zoo.cli.agent_choice import add_agent_arguments, is_deterministic, open_agent
 from zoo.cli.elo import rate_run
 from zoo.cli.opponents import add_match_arguments, seat_opponent
 from zoo.cli.parsing import whole
@@ -23,12 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--episodes", "--games", type=whole(1, MAX_EPISODES), metavar="N", help="default: as in a final score")
     add("--seed", type=whole(0, 2**32 - 1), default=FINAL_SEED, help="of the first episode (default: as a final score)")
-    add("--n-eval-envs", type=whole(1), default=EVAL_WIDTH, metavar="N", help="episodes played at once")
+    add("--n-eval-envs", type=whole(1), default=EVAL_WIDTH, metavar="N", help="the most episodes played at once")
     add("--elo", action="store_true", help="rate the models that a run of a game kept, by a round robin")
     add("--json", action="store_true", help="print one result object, and nothing else")
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.json and sys.stdout is sys.__stdout__:
+        _reserve_stdout()
     with redirect_stdout(sys.stderr):
         agent, scorer = open_agent(args, args.n_eval_envs)
         with closing(scorer):
@@ -36,11 +39,17 @@ def run(args: argparse.Namespace) -> None:
     print(report)
 
 
+def _reserve_stdout() -> None:
+    """From now on, what compiled code prints goes to standard error. PyBullet's is not flushed until the exit."""
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+
+
 def _score(args: argparse.Namespace, agent: "Agent", scorer: "Scorer") -> str:
     from zoo.scoring.provenance import make_result
 
     seat_opponent(args, scorer)
     with blame_run("The evaluation failed"):
-        scores = scorer.score(agent, args.episodes or scorer.final_episodes, args.seed, not args.stochastic)
+        scores = scorer.score(agent, args.episodes or scorer.final_episodes, args.seed, is_deterministic(args, agent))
     result = make_result(agent, scores)
     return result.to_json().rstrip() if args.json else result.summary()

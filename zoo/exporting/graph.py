@@ -26,6 +26,7 @@ from zoo.exporting.preprocessing import WHOLE, as_vector, stacks_of, take, throu
 from zoo.exporting.steps import fit_actions, make_step
 
 EXPORT_FORMAT = 1
+_MAX_BATCH = 99_999  # tracing needs a bound that no size overflows; the graph does not keep it
 
 
 class Graph(nn.Module):
@@ -77,13 +78,14 @@ def to_onnx(agent: Agent, task: gym.Env) -> Any:
     graph = Graph(agent, task).eval()
     examples = [th.cat([zeros, zeros]) for zeros in graph.inputs.values()]  # a batch of 1 would be taken as fixed
     graph(examples)  # its own errors are plainer than the exporter's
+    batch = th.export.Dim("batch", max=_MAX_BATCH)  # torch 2.6 takes no plain name here
     with _exporting(), th.no_grad():
         program: Any = th.onnx.export(
             graph,
             (examples,),
             input_names=list(graph.inputs),
             output_names=["action", *(f"next_state/{name}" for name in graph.state)],
-            dynamic_shapes=([{0: "batch"}] * len(examples),),
+            dynamic_shapes=([{0: batch}] * len(examples),),
             custom_translation_table={th.ops.aten.sort.stable: _sort, th.ops.aten.cumprod.default: _cumprod},
             opset_version=op.version,
             dynamo=True,

@@ -26,8 +26,10 @@ def take(part: Part, given: Tensor) -> Tensor:
         return given
     if isinstance(part.plain, spaces.MultiBinary):
         return as_vector(given, part.given)
-    if is_image_space(part.given):
+    if part.is_scaled:
         return given.flatten(1).float() / 255
+    if axes := part.image_axes:
+        return given.permute(0, *(axis + 1 for axis in axes)).reshape(-1, *(part.plain.shape or ()))
     return (given - th.as_tensor(first_values(part.given))).reshape(-1, *(part.plain.shape or ()))
 
 

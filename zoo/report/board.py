@@ -57,6 +57,7 @@ class Table(BaseModel):
     metric: str
     match: dict[str, Any]  # for a game: the opponent and the opening moves
     given: str  # the kind of input that its agents learned from
+    sampled: bool = False  # whether its agents were scored with sampled actions
     scale: tuple[float, float]  # the scores that count as 0 and 1 over several tasks
     rows: list[Row]
 

@@ -1,13 +1,12 @@
 """Finds runs. Of one that this zoo finished, only ``result.json`` is read."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from zoo.errors import InputError
 from zoo.report.board import Problem
-from zoo.report.rl_zoo import read_foreign_run
+from zoo.report.rl_zoo import RUN_NAME, read_foreign_run
 from zoo.runs.folder import RunFolder
 from zoo.scoring.result import RESULT_FILE, Result, read_result
 
@@ -50,10 +49,19 @@ def _runs(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def _looks_like_a_run(folder: Path) -> bool:
-    named_so = re.fullmatch(r".+-v\d+_\d+", folder.resolve().name)
+    named_so = RUN_NAME.fullmatch(folder.resolve().name)
     if named_so and not any(folder.glob("*/*_[0-9]*/")):  # else it is a folder of runs that has such a name
         return True
-    return any(config.with_name("args.yml").exists() for config in folder.glob("*/config.yml"))
+    return _is_flat_run(folder) or any(
+        config.with_name("args.yml").exists() and not _is_flat_run(config.parent)
+        for config in folder.glob("*/config.yml")
+    )
+
+
+def _is_flat_run(folder: Path) -> bool:
+    """RL Zoo publishes an agent with its settings beside the model."""
+    has_model = any(path.name != "expert.zip" for path in folder.glob("*.zip"))
+    return has_model and (folder / "config.yml").exists() and (folder / "args.yml").exists()
 
 
 def _without_result(path: Path) -> Problem | Result:
@@ -63,7 +71,10 @@ def _without_result(path: Path) -> Problem | Result:
         return Problem(run=run, status="failed", reason=reason)
     if folder.checkpoint.exists():
         return Problem(run=run, status="unfinished", reason="It is running, or `train --resume` will finish it.")
-    if (found := RunFolder.find(path)) and found.model.exists():
+    if result := read_foreign_run(path):
+        return result
+    found = RunFolder.find(path)
+    if found.model.exists() if found else any(path.glob("*.zip")):
         reason = f"It has a model but no {RESULT_FILE}; `evaluate` scores it."
-        return read_foreign_run(found) or Problem(run=run, status="unscored", reason=reason)
+        return Problem(run=run, status="unscored", reason=reason)
     return Problem(run=run, status="unfinished", reason=f"It has no {RESULT_FILE}.")

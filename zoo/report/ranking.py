@@ -15,9 +15,10 @@ from zoo.config.values import parse_scalar
 from zoo.registry import BUILT_IN
 from zoo.report.board import Band, Leaderboard, Problem, Row, Table
 from zoo.report.overall import compare_overall
+from zoo.report.rl_zoo import find_foreign_config
 from zoo.report.statistics import differ, interquartile_mean, mean_interval
-from zoo.runs.folder import RunFolder
 from zoo.scoring.result import RESULT_FILE, Result
+from zoo.scoring.sampling import samples_actions
 
 _Runs = dict[Path, Result]
 _NOT_OF_A_ROW = ("seed", "algo", "env", "env_kwargs", "gym_packages", "eval_opponent", "eval_opening_moves")
@@ -28,6 +29,7 @@ _ALWAYS_SHOWN = (
     "env_wrapper",
     "vec_env_wrapper",
     "eval_max_steps",
+    "eval_env_kwargs",
     "demos",
     "expert",
     "n_demos",
@@ -49,7 +51,19 @@ def _task(result: Result) -> dict[str, Any]:
     env_kwargs = {key: value for key, value in result.env_kwargs.items() if not (match and key in _OF_TRAINING)}
     given = result.given.kind or (BUILT_IN[result.algo].input_kind if result.algo in BUILT_IN else "reward")
     given += ", from a trained agent" * result.given.trained_agent
-    return {"env": result.env, "env_kwargs": env_kwargs, "metric": result.metric, "match": match, "given": given}
+    sampled = (
+        not result.evaluation.deterministic
+        if result.evaluation
+        else samples_actions(result.config | {"env": result.env})
+    )
+    return {
+        "env": result.env,
+        "env_kwargs": env_kwargs,
+        "metric": result.metric,
+        "match": match,
+        "given": given,
+        "sampled": sampled,
+    }
 
 
 def _grouped(runs: _Runs, key: Callable[[Result], Any]) -> list[_Runs]:
@@ -165,8 +179,8 @@ def _curve(results: list[Result], axis: str) -> Band | None:
 
 def _command(path: Path, result: Result) -> str:
     """One that trains the run again."""
-    conf = RunFolder.open(path).config if result.scored_by else path / RESULT_FILE
+    conf = find_foreign_config(path) if result.scored_by else path / RESULT_FILE
     seed = [] if result.seed is None else ["--seed", str(result.seed)]
     episodes = [] if result.scored_by else ["--final-episodes", str(len(result.scores))]
     task = ["--algo", result.algo, "--env", result.env]
-    return shlex.join(["sb3-zoo", "train", *task, *seed, "-conf", str(conf), *episodes])
+    return shlex.join(["sb3-zoo", "train", *task, *seed, *(["-conf", str(conf)] if conf else []), *episodes])

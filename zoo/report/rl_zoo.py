@@ -1,46 +1,64 @@
 """Reads a score out of a run folder that RL Zoo wrote, from its logs alone."""
 
 import csv
+import re
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from zoo.config.sources import as_text, read_conf
+from zoo.config.values import parse_expression
+from zoo.config.yaml_file import read_yaml
 from zoo.errors import blame_input
 from zoo.runs.folder import RunFolder
-from zoo.scoring.result import CurvePoint, Result
+from zoo.scoring.result import CurvePoint, Given, Result
 
+RUN_NAME = re.compile(r"(.+-v\d+)_\d+(_[-0-9a-f]{36})?")
+"""``ENV_N``, and the id that ``--uuid`` adds."""
 _LAST_EPISODES = 100
 
 
-def read_foreign_run(folder: RunFolder) -> Result | None:
-    """None if this zoo wrote it, or if it logged no episode."""
-    settings = read_conf(folder.config)
-    if "format" in settings:
+def find_foreign_config(path: Path) -> Path | None:
+    return folder.config if (folder := RunFolder.find(path)) else None
+
+
+def read_foreign_run(path: Path) -> Result | None:
+    """None if this zoo wrote it, if it logged no episode, or if it has not finished.
+
+    People publish runs without their large files, so one whose logs reach its budget needs no model.
+    """
+    config = _read_settings(path)
+    if "format" in config or not {"algo", "env"} <= config.keys():
         return None
     with blame_input("Its logs cannot be read"):
-        episodes = sorted(episode for path in folder.path.glob("*.monitor.csv") for episode in _episodes(path))
+        episodes = sorted(episode for file in path.glob("*.monitor.csv") for episode in _episodes(file))
         ends, returns, lengths = np.array(episodes).reshape(-1, 3).T
         curve, seconds = [], ends[-1] if episodes else None
-        if folder.evaluations.exists():
-            with folder.evaluations.open("rb") as file, np.lib.npyio.NpzFile(file) as evaluations:
-                timesteps, results = evaluations["timesteps"], evaluations["results"]
-            scores, steps, scored_by = results[-1], timesteps[-1], "RL Zoo's last evaluation in training"
+        env_kwargs = config.get("env_kwargs")
+        if (evaluations := RunFolder(path, "").evaluations).exists():
+            with evaluations.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+                timesteps, results = arrays["timesteps"], arrays["results"]
+            # Early releases of SB3 kept an axis for the environment.
+            scores, steps, scored_by = results[-1].ravel(), timesteps[-1], "RL Zoo's last evaluation in training"
             times = np.interp(timesteps, [0, *lengths.cumsum()], [0, *ends])
             for step, time, result in zip(timesteps, times, results, strict=True):
                 curve.append(CurvePoint(steps=step, seconds=time, mean=result.mean()))
-            seconds = times[-1] if episodes else None
+            seconds, next_due = times[-1] if episodes else None, steps + timesteps[0]
+            env_kwargs = config.get("eval_env_kwargs") or env_kwargs
         elif episodes:
             scores, steps = returns[-_LAST_EPISODES:], lengths.sum()
             scored_by = f"RL Zoo's last {_LAST_EPISODES} training episodes"
+            next_due = steps + lengths.max() * config.get("n_envs", 1)
         else:
             return None
-        config = as_text(dict(settings))
+        if not (_has_final_model(path) or next_due > float(config.get("n_timesteps", "inf"))):
+            return None
         return Result(
             algo=config["algo"],
             env=config["env"].rpartition(":")[2],
-            env_kwargs=config.get("env_kwargs") or {},
+            env_kwargs=(parse_expression(env_kwargs) if isinstance(env_kwargs, str) else env_kwargs) or {},
             seed=config.get("seed"),
             steps=int(steps),
             train_seconds=seconds,
@@ -49,8 +67,25 @@ def read_foreign_run(folder: RunFolder) -> Result | None:
             scores=scores.tolist(),
             scored_by=scored_by,
             curve=curve,
+            given=Given(trained_agent=bool(config.get("trained_agent"))),
             config=config,
         )
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    """What its files do not say is taken from its place, ``ALGO/ENV_N``."""
+    place = path.resolve()
+    named = RUN_NAME.fullmatch(place.name)
+    settings: dict[str, Any] = {"algo": place.parent.name, "env": named[1]} if named else {}
+    if config := find_foreign_config(path):
+        settings |= read_conf(config)
+        if "format" not in settings and (arguments := config.with_name("args.yml")).is_file():
+            settings |= {key: value for key, value in read_yaml(arguments).only("eval_env_kwargs").items() if value}
+    return as_text(settings)
+
+
+def _has_final_model(path: Path) -> bool:
+    return any(not re.fullmatch(r"best_model|rl_model_\d+_steps", model.stem) for model in path.glob("*.zip"))
 
 
 def _episodes(path: Path) -> list[tuple[float, float, float]]:

@@ -33,7 +33,7 @@ def _task_name(table: Table) -> str:
     name = f"{table.env} {format_pairs(table.env_kwargs)}".strip()
     if table.match:
         name += ", against {opponent}, after {opening_moves} opening moves".format(**table.match)
-    return name
+    return name + ", with sampled actions" * table.sampled
 
 
 def _of_table(table: Table) -> Sheet:

@@ -35,7 +35,7 @@ def as_csv(board: Leaderboard) -> str:
     """A line for each row of each task, and one for each run that has no score."""
     lines: list[dict[str, Any]] = [
         {
-            **table.model_dump(include={"env", "given", "metric"}),
+            **table.model_dump(include={"env", "given", "metric", "sampled"}),
             **row.model_dump(exclude={"variant", "interval", "too_close_to", "seeds", "curves", "config"}),
             "env_kwargs": format_pairs(table.env_kwargs),
             "match": format_pairs(table.match),
@@ -61,7 +61,7 @@ def as_csv(board: Leaderboard) -> str:
 _COLUMNS = (
     *("env", "env_kwargs", "match", "given", "metric", "rank", "algo", "variant", "mean", "low", "high"),
     *("too_close_to", "iqm", "std", "worst", "seeds", "steps", "budget_unit", "expert_labels", "train_seconds"),
-    *("capped_episodes", "scored_by", "command", "problem"),
+    *("capped_episodes", "scored_by", "command", "problem", "sampled"),
 )
 
 

@@ -3,19 +3,19 @@
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import BaseBuffer
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import save_to_pkl
 
 from zoo.agents.agent_file import Agent
-from zoo.agents.loading import check_spaces, load_agent
+from zoo.agents.fit import check_spaces
+from zoo.agents.loading import load_agent
 from zoo.agents.models import copy_weights
 from zoo.agents.normalization import apply_statistics
 from zoo.agents.unpickling import read_pickle
 from zoo.agents.views import Teacher
-from zoo.config.run_config import RunConfig
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, blame_input, blame_run
 from zoo.runs.distillation import can_be_taught, distil
@@ -26,7 +26,7 @@ from zoo.runs.run import Run
 
 def load_start(settings: Located) -> tuple[Agent, str | None]:
     """The settings' ``trained_agent``, and the environment that it trained on if that is known."""
-    task = settings.only("algo", "env", "gym_packages")
+    task = settings.only("algo", "env", "gym_packages", "vecnormalize")
     return load_agent(Path(str(settings["trained_agent"])), task, device=None, any_imitator=True)
 
 
@@ -38,7 +38,7 @@ def warm_start(run: Run) -> None:
     agent, trained_on = load_start(config.settings)
     model.set_random_seed(config.seed)  # loading the agent seeded the generators with its seed
     if agent.config.spec == config.spec:
-        _take_over(agent, trained_on, config, model)
+        _take_over(agent, trained_on, run)
         return
     if not config.spec.steps_env or config.spec.learns_from in ("expert", "subgoals") or not can_be_taught(model):
         raise InputError(
@@ -55,8 +55,9 @@ def warm_start(run: Run) -> None:
     run.watch.steps = 0
 
 
-def _take_over(agent: Agent, trained_on: str | None, config: RunConfig, model: BaseAlgorithm) -> None:
+def _take_over(agent: Agent, trained_on: str | None, run: Run) -> None:
     """Take the agent's weights, statistics and any saved replay buffer."""
+    config, model = run.config, run.model
     path = Path(config.settings["trained_agent"])
     assert model.env is not None
     check_spaces(agent.model, trained_on, model.env, config.env)
@@ -70,20 +71,24 @@ def _take_over(agent: Agent, trained_on: str | None, config: RunConfig, model: B
             model.load_labels(labels)  # type: ignore[attr-defined]
         print(f"The labels start as {labels}.", file=sys.stderr)
     replay = path.with_name("replay_buffer.pkl")
-    if isinstance(model, OffPolicyAlgorithm) and replay.exists():
-        wanted = _build_of(model.replay_buffer)
-        with blame_input(f"{replay} cannot be loaded", "Move it away to start with an empty buffer."):
-            _load_replay(model, replay)
-        for key, value in _build_of(model.replay_buffer).items():
-            if value != wanted[key]:
-                raise InputError(
-                    f"The {key} of {replay} is {value}, but this run's is {wanted[key]}. "
-                    "Use the settings that made it, or move it away to start with an empty buffer."
-                )
-        print(f"The replay buffer starts as {replay}.", file=sys.stderr)
+    if hasattr(model, "load_replay_buffer") and not config.spec.self_play and replay.exists():
+        _take_replay(model, replay, run.options.truncate_last_trajectory)
 
 
-def _load_replay(model: OffPolicyAlgorithm, path: Path) -> None:
+def _take_replay(model: Any, path: Path, truncate: bool) -> None:
+    wanted = _build_of(model.replay_buffer)
+    with blame_input(f"{path} cannot be loaded", "Move it away to start with an empty buffer."):
+        _load_replay(model, path, truncate)
+    for key, value in _build_of(model.replay_buffer).items():
+        if value != wanted[key]:
+            raise InputError(
+                f"The {key} of {path} is {value}, but this run's is {wanted[key]}. "
+                "Use the settings that made it, or move it away to start with an empty buffer."
+            )
+    print(f"The replay buffer starts as {path}.", file=sys.stderr)
+
+
+def _load_replay(model: Any, path: Path, truncate: bool) -> None:
     """Through the algorithm's own method, which unpickles only a file that was written here from plain data."""
     from sb3_ext.compiled.sum_tree import SumTree
 
@@ -91,12 +96,15 @@ def _load_replay(model: OffPolicyAlgorithm, path: Path) -> None:
         checked = Path(folder, path.name)
         buffer = read_pickle(path, (BaseBuffer, SumTree), leave=("device",))
         buffer.device = model.device
+        hindsight = {"truncate_last_traj": truncate} if isinstance(buffer, HerReplayBuffer) else {}
+        if hindsight:
+            buffer.env = None  # its __getstate__ deletes this
         save_to_pkl(checked, buffer)
         del buffer  # it may be most of the memory
-        model.load_replay_buffer(checked)
+        model.load_replay_buffer(checked, **hindsight)
 
 
 def _build_of(buffer: object) -> dict[str, object]:
     """What a buffer keeps of the settings that made it."""
-    settings = {name: getattr(buffer, name, None) for name in ("n_envs", "buffer_size", "n_steps", "gamma", "alpha")}
-    return {"class": type(buffer).__name__} | settings
+    names = ("n_envs", "buffer_size", "n_steps", "gamma", "alpha", "n_sampled_goal", "goal_selection_strategy")
+    return {"class": type(buffer).__name__} | {name: getattr(buffer, name, None) for name in names}

@@ -8,7 +8,7 @@ import gymnasium as gym
 
 from sb3_ext.demos import DemonstrationError, Demonstrations, Episode, Recorder
 from zoo.agents.agent_file import Agent
-from zoo.agents.loading import check_spaces
+from zoo.agents.fit import check_spaces
 from zoo.config.options import EVAL_WIDTH
 from zoo.config.run_config import RunConfig
 from zoo.errors import RunError, blame_run

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sb3_ext.common.extras import install_hint
-from sb3_ext.common.files import atomic_write
+from sb3_ext.common.files import atomic_write, naming
 from zoo.errors import InputError
 
 _GIF_FPS = 50  # viewers slow down anything faster
@@ -42,10 +42,13 @@ class Video:
                 yield
             finally:
                 if self._encoder is not None:
-                    self._encoder.close()
+                    with naming(self.path):
+                        self._encoder.close()
             if self._is_gif:
                 first, *rest = self._images
-                first.save(self._draft, save_all=True, append_images=rest, duration=1000 * self._stride / fps, loop=0)
+                duration = 1000 * self._stride / fps
+                with naming(self.path):
+                    first.save(self._draft, save_all=True, append_images=rest, duration=duration, loop=0)
             with atomic_write(self.path) as file, self._draft.open("rb") as draft:
                 shutil.copyfileobj(draft, file)
 
@@ -66,7 +69,8 @@ class Video:
 
                 self._encoder = write_frames(self._draft, image.size, fps=self._fps, macro_block_size=2)
                 self._encoder.send(None)
-            self._encoder.send(image.tobytes())
+            with naming(self.path):
+                self._encoder.send(image.tobytes())
         self._count += 1
 
 

@@ -75,6 +75,8 @@ class _Builder:
                 return deque(self.build(node.items), *self.build(node.args[1:]))
             case "_codecs:encode":  # protocol 2's bytes
                 return str.encode(node.args[0], "latin-1")
+            case "torch:device":  # among the policy_kwargs of early releases; SB3 drops it
+                return str.strip(node.args[0])
             case "numpy:dtype":
                 if not re.fullmatch(r"[biuf]\d+|O[48]", node.args[0]):
                     raise NotPlainError("holds an array that is not of numbers")

@@ -39,6 +39,7 @@ _EMPTY: dict[str, Any] = {
     "EMPTY_TUPLE": tuple,
     "EMPTY_LIST": list,
     "EMPTY_DICT": dict,
+    "EMPTY_SET": lambda: Call(Name("builtins", "set"), ()),
 }
 _IDLE = {"PROTO", "FRAME", "READONLY_BUFFER", "STOP"}
 
@@ -85,7 +86,7 @@ class _Machine:
                 self.take(1 if operation == "POP" else None)
             case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
                 stack.append(tuple(self.take(int(operation[5:]) if operation[5:] else None)))
-            case "APPEND" | "APPENDS":
+            case "APPEND" | "APPENDS" | "ADDITEMS":
                 items = self.take(1 if operation == "APPEND" else None)
                 (stack[-1].items if isinstance(stack[-1], Call) else stack[-1]).extend(items)
             case "SETITEM" | "SETITEMS":

@@ -1,0 +1,100 @@
+"""The settings that RL Zoo keeps beside a zip, in ``config.yml`` and ``args.yml``."""
+
+import warnings
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from zoo.config.run_config import RunConfig, check
+from zoo.config.sources import read_conf
+from zoo.config.yaml_file import Located
+from zoo.errors import InputError
+from zoo.registry import all_algorithms
+
+# The settings that decide what an agent sees and does.
+_ACTING = ("algo", "env", "gym_packages", "env_kwargs", "env_wrapper", "vec_env_wrapper", "frame_stack", "normalize")
+
+# The first that fits a wrapper's name applies, if the package that it names is not installed.
+_MOVED_WRAPPERS = {
+    "utils.wrappers.TimeFeatureWrapper": "sb3_contrib.common.wrappers.TimeFeatureWrapper",
+    "rl_zoo3.wrappers.TimeFeatureWrapper": "sb3_contrib.common.wrappers.TimeFeatureWrapper",
+    "utils.wrappers.": "rl_zoo3.wrappers.",
+    "gym_minigrid.": "minigrid.",
+}
+
+
+def find_config(model: Path, env_name: str | None) -> Path | None:
+    """The ``config.yml`` of a zip's run, whatever the run's folder and the zip are now called.
+
+    :param env_name: the name of the environment's files, which chooses among runs that share a folder
+    """
+    folder = model.parent
+    if (folder / "config.yml").is_file() and (folder / "args.yml").is_file():  # as RL Zoo publishes an agent
+        return folder / "config.yml"
+    found = {path.parent.name: path for path in sorted(folder.glob("*/config.yml")) if _is_of_run(path.parent, folder)}
+    if len(found) > 1 and not found.keys() & {model.stem, env_name}:
+        raise InputError(f"{folder} has the settings of several runs: {', '.join(found)}. Pass --env to choose one.")
+    return found.get(model.stem) or found.get(env_name or "") or next(iter(found.values()), None)
+
+
+def _is_of_run(inner: Path, run: Path) -> bool:
+    """Any project may have a ``config.yml`` in a subfolder, and a subfolder with a model is another run."""
+    if run.resolve().name.startswith(f"{inner.name}_"):
+        return True
+    if (inner / "args.yml").is_file():
+        return all(path.name == "expert.zip" for path in inner.glob("*.zip"))
+    return "-v" in inner.name and (run / f"{inner.name}.zip").is_file()
+
+
+def read_settings(config: Path) -> Located:
+    """With the names that its packages have today. RL Zoo's ``enjoy`` needs none of the run's ``gym_packages``."""
+    settings = read_conf(config)
+    if "env_wrapper" in settings:
+        settings["env_wrapper"] = _renamed(settings["env_wrapper"])
+    packages = settings.get("gym_packages")
+    if isinstance(packages, list) and (absent := [name for name in packages if not _is_installed(str(name))]):
+        warnings.warn(f"{config} names gym_packages that are not installed: {absent}.", stacklevel=1)
+        settings["gym_packages"] = [name for name in packages if name not in absent]
+    if "model_class" in settings:  # HER was once an algorithm that held another
+        settings.put("algo", settings.pop("model_class"), settings.origins["model_class"])
+    if settings.get("algo") not in [spec.name for spec in all_algorithms()]:  # a fork's name; the zip may tell
+        settings.pop("algo", None)
+    return settings
+
+
+def _renamed(wrappers: Any) -> Any:
+    match wrappers:
+        case list() | tuple():
+            return [_renamed(wrapper) for wrapper in wrappers]
+        case dict():
+            return {_renamed(name): kwargs for name, kwargs in wrappers.items()}
+        case str():
+            for old, new in _MOVED_WRAPPERS.items():
+                if wrappers.startswith(old) and not _is_installed(old):
+                    return new + wrappers.removeprefix(old)
+    return wrappers
+
+
+def _is_installed(dotted: str) -> bool:
+    package = dotted.partition(".")[0]
+    return package.isidentifier() and find_spec(package) is not None
+
+
+def check_for_acting(settings: Located, required: Iterable[str], source: Path) -> RunConfig:
+    """As ``check``, but hyperparameters of another release, or of a fork, are left out with a warning.
+
+    :param required: settings that must hold besides those for acting
+    """
+    kept = settings.only(*_ACTING, *required)
+    config, left_out = check(kept), []
+    for key in sorted(settings.keys() - kept.keys(), key=str):  # noise_std comes before noise_type, which needs it
+        try:
+            config = check(trial := settings.only(*kept, key))
+            kept = trial
+        except InputError:
+            left_out.append(str(key))
+    if left_out:
+        names = ", ".join(left_out)
+        warnings.warn(f"{source} has settings that {config.spec.name} does not take here: {names}.", stacklevel=1)
+    return config

@@ -1,0 +1,95 @@
+"""Finds and reads the ``VecNormalize`` that another program saved apart from its model."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import VecNormalize
+
+from zoo.agents.unpickling import read_attribute, read_pickle
+from zoo.errors import InputError, blame_input
+
+_NAMES = ("vecnormalize", "vec_normalize")  # RL Zoo's, and that of SB3's manual
+_OVERSHOOT = 0.05  # of its range, by which an environment may pass its own bounds
+
+
+def find_statistics(model: Path, config: Path | None) -> Path | None:
+    """A model's own file comes before its run's, which comes before its folder's."""
+    own = [f"{model.stem}_{name}" for name in _NAMES] + [f"{name}_{model.stem}" for name in _NAMES]
+    if checkpoint := re.fullmatch(r"(.*)_(\d+_steps)", model.stem):  # of SB3's CheckpointCallback
+        own.append(f"{checkpoint[1]}_vecnormalize_{checkpoint[2]}")
+    folders = [config.parent, model.parent] if config else [model.parent]
+    paths = [model.with_name(f"{name}.pkl") for name in own]
+    paths += [folder / f"{name}.pkl" for folder in folders for name in _NAMES]
+    return next((path for path in paths if path.is_file()), None)
+
+
+def missing_statistics(model: Path, config: Path | None) -> InputError:
+    expected = (config or model).with_name("vecnormalize.pkl")
+    others = sorted(path.name for path in model.parent.glob("*norm*.pkl"))
+    return InputError(
+        f"{model} trained under VecNormalize, but its statistics are not in {expected}. Name their file with "
+        "--vecnormalize FILE, or pass --no-vecnormalize to run it without."
+        + (f" Beside it: {', '.join(others[:3])}." if others else "")
+    )
+
+
+def shows_normalization(data: dict[str, Any]) -> bool | None:
+    """Whether a model's observations were normalized, by the last ones in its zip. None if they do not tell.
+
+    Under ``VecNormalize``, SB3 keeps the raw observation in ``_last_original_obs``. Without it, an on-policy algorithm
+    keeps nothing there, but an off-policy one keeps the observation before the last.
+    """
+    raw, seen, space = (read_attribute(data, name) for name in ("_last_original_obs", "_last_obs", "observation_space"))
+    if raw is None:
+        return None if seen is None else False
+    if seen is None:  # loaded into an environment and saved again
+        return None if is_off_policy(data) else True
+    if isinstance(space, spaces.Dict) and isinstance(raw, dict) and isinstance(seen, dict):
+        verdicts = {_compare(raw.get(key), seen.get(key), part) for key, part in space.spaces.items()}
+    else:
+        verdicts = {_compare(raw, seen, space)}
+    if verdicts == {False}:
+        return False
+    return True if True in verdicts or not is_off_policy(data) else None
+
+
+def _compare(raw: Any, seen: Any, space: Any) -> bool | None:
+    """Whether ``seen`` is a normalized observation."""
+    if not isinstance(space, spaces.Box) or (isinstance(seen, np.ndarray) and seen.dtype.kind != "f"):
+        return False
+    if not (isinstance(raw, np.ndarray) and isinstance(seen, np.ndarray)):
+        return None
+    if raw.shape != seen.shape or seen.shape[1:] != space.shape:  # a wrapper outside it, as a frame stack is
+        return None
+    if seen.dtype != raw.dtype:
+        return True
+    if seen.dtype != np.float32:  # which is what VecNormalize gives
+        return False
+    if np.array_equal(raw, seen) or ((raw == seen) & (raw != 0)).any():
+        return False
+    low, high = space.low.astype(float), space.high.astype(float)
+    slack = _OVERSHOOT * (high - low)
+    raw_fits, seen_fits = (((low - slack <= batch) & (batch <= high + slack)).all() for batch in (raw, seen))
+    return True if raw_fits and not seen_fits else None
+
+
+def is_off_policy(data: dict[str, Any]) -> bool:
+    return "learning_starts" in data
+
+
+def read_normalizer(path: Path) -> tuple[VecNormalize, dict[str, Any]]:
+    """The wrapper, with no environment in it, and the arguments that it had."""
+    with blame_input(f"The agent's statistics cannot be loaded from {path}"):
+        layer = read_pickle(path, (VecNormalize, RunningMeanStd), leave=("old_obs", "old_reward", "obs_keys"))
+        if not isinstance(layer, VecNormalize):
+            raise InputError(f"{path} holds a {type(layer).__name__}, and not what VecNormalize.save writes.")
+        own = vars(layer)
+        options: dict[str, Any] = {name: bool(own[name]) for name in ("norm_obs", "norm_reward")}
+        options |= {name: float(own[name]) for name in ("clip_obs", "clip_reward", "epsilon")}
+        if layer.norm_obs and isinstance(own["obs_rms"], dict):
+            options["norm_obs_keys"] = list(own.get("norm_obs_keys") or own["obs_rms"])
+    return layer, options
