@@ -18,6 +18,7 @@ from torch.nn import functional as F
 from sb3_ext.common import checks
 from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.compat import first_values
+from sb3_ext.common.env_checks import read_success
 from sb3_ext.common.logs import dump_progress
 from sb3_ext.demos import trees
 from sb3_ext.envs.subgoals import INTERFACE, Subgoals, as_label, check_situation, find_subgoals, situations
@@ -222,7 +223,7 @@ class HgDAgger(SeededAlgorithm):
                 warnings.warn(
                     f"An episode's last info has no is_success, so it counts as failed: see {INTERFACE}.", stacklevel=1
                 )
-            self._review(self._trails.pop(index), bool(info.get("is_success")))
+            self._review(self._trails.pop(index), bool(read_success(info)))
         return going
 
     def _stretches(self, observations: list[Any], now: list[Any]) -> list[Stretch]:

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
-from zoo.agents.checks import EnvError, read_success
+from sb3_ext import HgDAgger
+from sb3_ext.common.env_checks import EnvError, read_success
+from tests.driver import finish
+from tests.toys import Shapes, WithSubgoals
 
 
 @pytest.mark.parametrize(
@@ -22,13 +25,21 @@ def test_an_observation_outside_its_space_stops_training_at_its_step(zoo, key, o
     assert f"At step 60 of Misreporting-v0, {cause}" in outcome.err
 
 
+@pytest.mark.slow
+def test_a_worker_reports_it_as_plainly(zoo):
+    kwargs = {"at": 30, "key": "box", "observation": [0.5]}
+    outcome = finish(zoo.launch(zoo.tiny("a2c", "Misreporting-v0", "--vec-env subproc", env_kwargs=kwargs)))
+    assert (outcome.status, "Traceback" in outcome.err) == (1, False)
+    assert "At step 60 of Misreporting-v0, the observation 'box' has the shape (1,)" in outcome.err
+
+
 def test_an_observation_that_shrinks_stops_an_evaluation_at_its_step(zoo):
     kwargs = {"at": 10**6, "key": "box", "observation": [0.5]}
     run = zoo.train("a2c", "Misreporting-v0", "-n 32", env_kwargs=kwargs).folder
     for flags in ("--episodes 1", "--episodes 3"):
         outcome = zoo(f"evaluate {run} --env-kwargs at:5 {flags}")
         assert (outcome.status, outcome.out) == (1, "")
-        assert "at step 5 of an evaluation episode, the observation 'box' has the shape (1,)" in outcome.err
+        assert "At step 5 of an evaluation episode, the observation 'box' has the shape (1,)" in outcome.err
 
 
 @pytest.mark.parametrize("length", [1, 5], ids=["at once", "in training"])
@@ -38,7 +49,7 @@ def test_an_observation_that_shrinks_stops_an_evaluation_at_its_step(zoo):
 )
 def test_success_that_is_not_told_is_an_error(zoo, info, cause, length):
     outcome = zoo.train("a2c", "Judged-v0", "--eval-freq -1", env_kwargs={"info": info, "length": length})
-    assert outcome.status != 0
+    assert outcome.status == 1
     assert cause in outcome.err
     assert length == 1 or "At step 10 " in outcome.err
 
@@ -46,12 +57,12 @@ def test_success_that_is_not_told_is_an_error(zoo, info, cause, length):
 @pytest.mark.parametrize("value", [np.nan, 0.3, 2, -1, None, "False", [True, True], []])
 def test_what_is_no_success_or_failure(value):
     with pytest.raises(EnvError, match="is_success"):
-        read_success({"is_success": value}, terminated=False)
+        read_success({"is_success": value})
 
 
 @pytest.mark.parametrize("kind", [bool, int, float, np.bool_, np.float32, lambda value: np.array([value])])
 def test_how_success_may_be_told(kind):
-    assert [read_success({"is_success": kind(value)}, terminated=True) for value in (0, 1)] == [False, True]
+    assert [read_success({"is_success": kind(value)}, required=True) for value in (0, 1)] == [False, True]
 
 
 def test_a_time_limit_is_a_failure_if_other_episodes_tell_of_success(zoo):
@@ -61,6 +72,12 @@ def test_a_time_limit_is_a_failure_if_other_episodes_tell_of_success(zoo):
     assert 0 < outcome.result["mean"] < 1
     never = zoo(f"evaluate {outcome.folder} --env-kwargs share:0 --episodes 4")
     assert (never.status, "none of 4 evaluation episodes had 'is_success'" in never.err) == (1, True)
+
+
+def test_hg_dagger_learns_from_no_doubtful_success():
+    model = HgDAgger("MlpPolicy", WithSubgoals(Shapes(), success=np.nan), policy_kwargs={"net_arch": [4]})
+    with pytest.raises(ValueError, match=r"is_success'\] is nan"):
+        model.learn(16)
 
 
 def test_success_is_not_read_where_returns_are_scored(zoo):

@@ -17,10 +17,10 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
 from sb3_ext.common.compat import mend_old_gymnasium
+from sb3_ext.common.env_checks import check_observation, read_success
 from sb3_ext.common.extras import MissingExtraError, install_hint
 from sb3_ext.envs.game_env import GameEnv
 from sb3_ext.games import GameError
-from zoo.agents.checks import check_observation, read_success
 from zoo.agents.retired import successor
 from zoo.agents.spaces import adapt
 from zoo.config.atari import done_twice
@@ -100,7 +100,7 @@ class Episodes(gym.Wrapper):
         check_observation(observation, self.observation_space)
         if (terminated or truncated) and not self.lost_life:
             if self.is_scored_by_success:  # in training too, which would otherwise learn of it only at its end
-                read_success(info, terminated)
+                read_success(info, required=terminated)  # a time limit's wrapper adds none
             info["episode"] = self.monitor.episode()
         if terminated or truncated:  # SB3 keeps it past the reset, which may write to the same arrays
             observation = deepcopy(observation)

@@ -10,8 +10,8 @@ from gymnasium.wrappers import FlattenObservation
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 
 from sb3_ext.common.compat import first_values, has_attribute
+from sb3_ext.common.env_checks import check_observation
 from sb3_ext.common.nests import flat_key, follow, is_nested, leaves
-from zoo.agents.checks import check_observation
 from zoo.config.run_config import RunConfig
 from zoo.errors import InputError
 from zoo.registry import AlgoSpec, all_algorithms

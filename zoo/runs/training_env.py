@@ -17,7 +17,7 @@ from zoo.config.run_config import SCRIPTED, RunConfig
 from zoo.errors import InputError
 from zoo.runs.resumable import Resumable, prepare_worker
 from zoo.runs.watch import Watch
-from zoo.runs.workers import Workers, allow_files_for
+from zoo.runs.workers import InWorker, Workers, allow_files_for
 from zoo.scoring.episodes import Scorer
 from zoo.scoring.matches import make_scorer
 from zoo.scoring.pool import EnvPool
@@ -124,7 +124,7 @@ def _in_workers(config: RunConfig) -> VecEnv:
 def _make_in_worker(config: RunConfig, rank: int) -> gym.Env:
     prepare_worker()
     set_random_seed((config.seed + rank) % 2**32)
-    return Resumable(_wrap(make_bare_env(config), config, rank), own_process=True)
+    return InWorker(_wrap(make_bare_env(config), config, rank))
 
 
 def _wrap(bare: gym.Env, config: RunConfig, rank: int) -> gym.Env:

@@ -11,8 +11,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.common.checks import find_not_finite
+from sb3_ext.common.env_checks import EnvError
 from sb3_ext.common.files import naming
-from zoo.agents.checks import EnvError
 from zoo.errors import RunError
 
 

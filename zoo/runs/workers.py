@@ -5,10 +5,29 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+import gymnasium as gym
 from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from sb3_ext.common.env_checks import EnvError
+from zoo.runs.resumable import Resumable
+
+_ERROR = "zoo.env_error"
 _FILES_A_WORKER = 3  # its pipe, and the two by which it and its parent notice each other's end
 _OTHER_FILES = 64
+
+
+class InWorker(Resumable):
+    """Hands an ``EnvError`` to the run in the step's info. Raised here, it would only end the process."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env, own_process=True)
+
+    def step(self, action: Any) -> Any:
+        try:
+            return super().step(action)
+        except EnvError as error:
+            return self.observation_space.sample(), 0.0, False, False, {_ERROR: error}
 
 
 class Workers(SubprocVecEnv):
@@ -23,6 +42,13 @@ class Workers(SubprocVecEnv):
         except BaseException:
             self.close()
             raise
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = super().step_wait()
+        for info in infos:
+            if _ERROR in info:
+                raise info[_ERROR]
+        return observations, rewards, dones, infos
 
     def close(self) -> None:
         # SB3's version waits for ever if a step was interrupted or a worker is stuck.

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from sb3_ext.common.env_checks import SUCCESS_KEY
 from zoo.agents.agent_file import Agent
-from zoo.agents.checks import SUCCESS_KEY
 from zoo.agents.envs import Tap, make_env, wrap_vec_env
 from zoo.agents.normalization import apply_statistics
 from zoo.agents.randomness import own_stream

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.common.compat import has_attribute
-from zoo.agents.checks import SUCCESS_KEY
+from sb3_ext.common.env_checks import SUCCESS_KEY
 from zoo.agents.envs import Episodes
 from zoo.agents.randomness import own_stream
 from zoo.scoring.episodes import Scores

@@ -10,8 +10,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from sb3_ext.common.compat import has_attribute
-from zoo.agents.checks import EnvError, read_success
+from sb3_ext.common.env_checks import EnvError, read_success
 from zoo.agents.envs import Episodes
+from zoo.errors import RunError
 from zoo.scoring.pool import EnvPool
 
 DEFAULT_CAP = 10_000
@@ -76,7 +77,7 @@ class Stage(VecEnv):
             try:
                 rewards[row], dones[row], infos[row] = self._step(row, env)
             except EnvError as error:
-                raise EnvError(f"at step {self.lengths[row]:,} of an evaluation episode, {error}") from error
+                raise RunError(f"At step {self.lengths[row]:,} of an evaluation episode, {error}.") from error
         return self._batch(), rewards, dones, infos
 
     def _step(self, row: int, env: Episodes) -> tuple[float, bool, dict[str, Any]]:
@@ -86,7 +87,7 @@ class Stage(VecEnv):
         if over or self.lengths[row] == self.cap:
             self.returns[row], self.capped[row] = env.raw_return, not over
             if env.is_scored_by_success:
-                success = read_success(info, over and terminated)
+                success = read_success(info)
                 self.successes[row] = bool(success)
                 self.tells_success |= success is not None
             del self.live[row]

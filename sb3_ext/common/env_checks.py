@@ -28,10 +28,10 @@ def check_observation(observation: Any, space: Any, what: str = "the observation
         raise EnvError(f"{what} is not among the values of the observation_space")
 
 
-def read_success(info: dict[str, Any], terminated: bool) -> bool | None:
-    """Whether the episode with this last ``info`` went well. One that was cut short need not say, and gives None."""
+def read_success(info: dict[str, Any], required: bool = False) -> bool | None:
+    """Whether the episode with this last ``info`` went well; None if it does not say, and is not ``required`` to."""
     if SUCCESS_KEY not in info:
-        if terminated:
+        if required:
             held = f"only {', '.join(map(repr, info))}" if info else "no key"
             raise EnvError(f'the metric is "success", but the last info has no {SUCCESS_KEY!r}: it has {held}')
         return None
