@@ -36,6 +36,8 @@ OBSERVATIONS = {
     "image": lambda: spaces.Box(0, 255, (36, 36, 1), np.uint8),
     "photo": lambda: spaces.Box(0, 255, (36, 40, 3), np.uint8),
     "cameras": lambda: spaces.Dict(last=OBSERVATIONS["photo"](), first=spaces.Box(0, 255, (1, 36, 36), np.uint8)),
+    "grey": lambda: spaces.Box(0, 255, (36, 40), np.uint8),
+    "scaled": lambda: spaces.Box(0, 1, (36, 36, 1)),
     "film": lambda: spaces.Box(0, 255, (2, 36, 40, 3), np.uint8),
     "films": lambda: spaces.Dict(film=OBSERVATIONS["film"](), icons=spaces.Box(0, 255, (2, 5, 5, 3), np.uint8)),
     "axes": lambda: spaces.Dict(a=ACTIONS["matrix"](), b=spaces.Tuple([ACTIONS["switches"](), OBSERVATIONS["grid"]()])),

@@ -62,16 +62,27 @@ def _is_small_image(space: Any) -> bool:
     return is_image_space(space) and sorted(space.shape)[1] < _SMALLEST_IMAGE
 
 
-def _frame(space: Any) -> spaces.Box | None:
-    """One image of a stack, as Gymnasium's ``FrameStackObservation`` makes them; None for any other space."""
-    if not isinstance(space, spaces.Box) or len(space.shape) != 4 or space.dtype != np.uint8:
-        return None
-    is_image = (space.low == 0).all() and (space.high == 255).all()
-    return spaces.Box(0, 255, space.shape[1:], np.uint8) if is_image else None
+def _has_large_frames(space: spaces.Space) -> bool:
+    shape = space.shape if isinstance(space, spaces.Box) else ()
+    return len(shape) >= 2 and sorted(shape)[-2] >= _SMALLEST_IMAGE
 
 
-def has_stacked_images(space: spaces.Space) -> bool:
-    return any(_frame(leaf) is not None for _, leaf in leaves(space))
+def _holds_frames(space: Any) -> bool:
+    """Whether it is pixels that SB3 takes for no image: a stack of images, or a grey one with no axis of channels."""
+    if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or space.low.any() or (space.high != 255).any():
+        return False
+    return len(space.shape) == 4 or (len(space.shape) == 2 and _has_large_frames(space))
+
+
+def has_frames(space: spaces.Space) -> bool:
+    """Whether the setting ``frames_as_channels`` changes a part of it."""
+    return any(_holds_frames(leaf) for _, leaf in leaves(space))
+
+
+def unknown_images(space: spaces.Space) -> list[spaces.Space]:
+    """The parts that have the shape of an image, but other values than bytes, and so get no CNN."""
+    shaped = [leaf for _, leaf in leaves(space) if _has_large_frames(leaf) and len(leaf.shape) > 2]
+    return [leaf for leaf in shaped if not (is_image_space(leaf) or _holds_frames(leaf))]
 
 
 def _plain_actions(space: spaces.Space, spec: AlgoSpec) -> spaces.Space:
@@ -143,6 +154,8 @@ def observation_parts(space: spaces.Space, config: RunConfig) -> list[Part]:
 
 def _channels_first_axes(space: Any) -> tuple[int, ...]:
     """Of an image, or of a stack of them."""
+    if len(space.shape) == 2:
+        return 0, 1
     is_stack = len(space.shape) == 4
     is_first = np.argmin(space.shape[-3:]) == 0  # as SB3 tells
     return (0,) * is_stack + tuple(axis + is_stack for axis in ((0, 1, 2) if is_first else (2, 0, 1)))
@@ -163,8 +176,8 @@ def _part(path: tuple[Any, ...], space: spaces.Space, config: RunConfig) -> Part
         )
     if isinstance(space, spaces.MultiDiscrete) and not config.spec.multi_discrete:
         return Part(path, space, spaces.MultiBinary(spaces.flatdim(space)))
-    if config.settings.get("frames_as_channels") and (frame := _frame(space)) is not None:
-        small = _is_small_image(frame) and "features_extractor_class" not in config.policy_kwargs
+    if config.settings.get("frames_as_channels") and _holds_frames(space):
+        small = not _has_large_frames(space) and "features_extractor_class" not in config.policy_kwargs
         return Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)) if small else _channels_first(space))
     if path and _is_small_image(space) and "features_extractor_class" not in config.policy_kwargs:
         return Part(path, space, spaces.Box(0, 1, (spaces.flatdim(space),)))

@@ -11,7 +11,7 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from zoo.agents.envs import Latest, make_bare_env, wrap_env, wrap_vec_env
-from zoo.agents.spaces import has_stacked_images
+from zoo.agents.spaces import has_frames, unknown_images
 from zoo.config.options import Options
 from zoo.config.run_config import SCRIPTED, RunConfig
 from zoo.errors import InputError
@@ -45,8 +45,12 @@ def make_run_scorer(config: RunConfig, options: Options, is_new: bool) -> Scorer
     if is_open:  # before the spaces are known, so that the environment is made only once
         settings.put("frames_as_channels", True, "frames_as_channels")
     scorer = make_scorer(config, options.n_eval_envs)
-    if is_open and not has_stacked_images(scorer.stage.task.observation_space):
+    space = scorer.stage.task.observation_space
+    if is_open and not has_frames(space):
         del settings["frames_as_channels"]
+    for part in unknown_images(space) if is_open else []:
+        message = f"The observations {part} are flattened. A CNN takes only images of uint8 from 0 to 255."
+        warnings.warn(message, stacklevel=1)
     # With these, RL Zoo makes one instance. A second of some simulators hangs, or takes the first one's connection.
     if config.n_envs == options.n_eval_envs == 1 and options.eval_freq is not None and options.eval_freq <= 0:
         scorer.stage.pool.is_single = True
