@@ -1,6 +1,6 @@
 """The base of this project's algorithms."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch as th
@@ -23,10 +23,12 @@ class SeededAlgorithm(PickleFreeAlgorithm):
     _schedule_start = 0
     """The time step at which the schedules began."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if kwargs.get("device") == "auto":
-            self._device_is_open = True  # until there is a policy to choose it for
-        super().__init__(*args, **kwargs)
+    if not TYPE_CHECKING:  # so that subclasses' calls are checked against SB3's signatures
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            if kwargs.get("device") == "auto":
+                self._device_is_open = True  # until there is a policy to choose it for
+            super().__init__(*args, **kwargs)
 
     def _setup_learn(
         self,
