@@ -151,7 +151,9 @@ def check(given: Located) -> RunConfig:
     values = convert_all(simple, annotations | dict.fromkeys(_STRUCTURED), "", spec.name)
     settings.update({key: value for key, value in values.items() if isinstance(value, int | float | None)})
     env, packages = find_env(values["env"], values.get("gym_packages", []))
-    settings.update(algo=spec.name, env=env, **({"gym_packages": packages} if packages else {}))
+    settings.update(algo=spec.name, env=env)
+    if packages:
+        settings.put("gym_packages", packages, settings.origins.get("gym_packages", "the environment's id"))
     for key in settings.only("env_kwargs", "eval_env_kwargs"):
         settings[key] = _with_integers(as_text(_mapping(settings, key)[0]), {"max_episode_steps": int})
     _check_combinations(values, settings.origins, spec.name, takes_noise="action_noise" in own)
