@@ -9,7 +9,7 @@ from zoo.config.request import Request
 from zoo.config.sources import parse_pairs
 from zoo.trained import load_run
 
-pytest.importorskip("ale_py")
+pytest.importorskip("ale_py", minversion="0.10")  # earlier ones come without the games
 WRAPPERS = "stable_baselines3.common.atari_wrappers"
 SKIP = f"{WRAPPERS}.MaxAndSkipEnv"
 
