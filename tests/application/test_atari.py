@@ -9,7 +9,8 @@ from zoo.config.request import Request
 from zoo.config.sources import parse_pairs
 from zoo.trained import load_run
 
-pytest.importorskip("ale_py", minversion="0.10")  # earlier ones come without the games
+pytest.importorskip("ale_py")
+pytest.importorskip("gymnasium", minversion="1.0")  # the emulator registers no games with earlier ones
 WRAPPERS = "stable_baselines3.common.atari_wrappers"
 SKIP = f"{WRAPPERS}.MaxAndSkipEnv"
 
