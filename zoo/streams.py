@@ -3,19 +3,23 @@
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 _NO_READER = (errno.EPIPE, errno.EIO, errno.EINVAL)  # a pipe, a terminal that hung up, and a pipe on Windows
 
 
 class LastingStream:
-    """Drops its text once nobody reads it. A stream of mere progress also does so on a full disk."""
+    """After a write has failed, it drops all text.
 
-    def __init__(self, stream: TextIO | None, is_progress: bool) -> None:
-        self._stream = stream or open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
-        self._is_progress = is_progress
+    :param is_fatal: whether that failure is also raised, with the stream's name. By default none is.
+    """
+
+    def __init__(self, stream: TextIO | None, is_fatal: Callable[[OSError], bool] = lambda _: False) -> None:
+        self._stream = stream or Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
+        self._is_fatal = is_fatal
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -34,21 +38,20 @@ class LastingStream:
             self._give_up(error)
 
     def _give_up(self, error: OSError) -> None:
-        discard(self._stream)
-        if not self._is_progress and error.errno not in _NO_READER:
+        # At the descriptor, so that C code and Python's last flush do not fail either.
+        with suppress(OSError), Path(os.devnull).open("wb") as null:
+            os.dup2(null.fileno(), self._stream.fileno())
+        if self._is_fatal(error):
             raise OSError(error.errno, error.strerror, "Standard output") from error
 
 
-def discard(stream: TextIO) -> None:
-    """Send all further text to the null device, with that of C code and of Python's last flush."""
-    with suppress(OSError), open(os.devnull, "wb") as null:
-        os.dup2(null.fileno(), stream.fileno())
-
-
 @contextmanager
-def lasting_streams() -> Iterator[None]:
-    """In the block, writing to a closed pipe is no error."""
-    out: Any = LastingStream(sys.stdout, is_progress=False)
-    err: Any = LastingStream(sys.stderr, is_progress=True)
+def lasting_streams(needs_reader: bool = False) -> Iterator[None]:
+    """In the block, no write to standard error fails, and one to standard output only as on a full disk.
+
+    :param needs_reader: whether a closed pipe on standard output is a failure too
+    """
+    out: Any = LastingStream(sys.stdout, lambda error: needs_reader or error.errno not in _NO_READER)
+    err: Any = LastingStream(sys.stderr)
     with redirect_stdout(out), redirect_stderr(err):
         yield

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Self
 
 import datasets
@@ -19,6 +20,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from sb3_ext.baselines.cloning import Cloner
 from sb3_ext.baselines.glue import Batches, Counted, Relay, refuse_dictionaries
 from sb3_ext.common import checks
+from sb3_ext.common.files import naming
 from sb3_ext.common.logs import dump_progress
 from sb3_ext.demos.reading import Source
 
@@ -127,7 +129,7 @@ class DAgger(Cloner):
 
     def _collect(self, env: "_Round") -> None:
         enough = self.num_timesteps + self.round_steps
-        with tempfile.TemporaryDirectory() as scratch, _no_progress_bars():
+        with tempfile.TemporaryDirectory() as scratch, naming(Path(scratch)), _no_progress_bars():
             trainer = dagger.DAggerTrainer(
                 venv=env,
                 scratch_dir=scratch,

@@ -20,6 +20,8 @@ def naming(path: Path) -> Iterator[None]:
     """Raise a write that fails in the block as an ``OSError`` whose ``filename`` is ``path``."""
     try:
         yield
+    except (ConnectionError, TimeoutError):  # of an environment that the block talks to
+        raise
     except (OSError, RuntimeError) as error:
         # After a failed write, torch's own clean-up fails too, and hides it.
         cause = error if isinstance(error, OSError) else error.__context__

@@ -16,8 +16,9 @@ import torch as th
 from sb3_ext.common import files
 from sb3_ext.common.files import atomic_folder, atomic_write, write_text
 from tests.application.test_resume import INTERRUPT, curve, episodes, stopped
-from tests.driver import finish, same, weights
+from tests.driver import ROOT, finish, same, weights
 from tests.installed import ALGORITHMS
+from zoo.cli import main
 from zoo.config.options import FINAL_SEED, SELECTION_SEED
 from zoo.registry import find_algorithm
 from zoo.runs import training
@@ -77,6 +78,11 @@ def test_the_steps_are_those_that_were_taken(zoo, algo, deed, steps):
     assert zoo(f"evaluate {outcome.folder} --episodes 1 --json").json["steps"] == steps
 
 
+def test_ratings_name_the_step_at_which_a_run_ended(zoo):
+    run = zoo.train("ppo", "TicTacToe-v0", "--save-freq 60 --eval-freq -1", **at_step_100("stop")).folder
+    assert [row["steps"] for row in zoo(f"evaluate {run} --elo --episodes 2 --json").json["ratings"]] == [60, 100]
+
+
 @pytest.mark.parametrize("algo", [algo for algo in ("sqil", "dqn", "ppo", "dagger", "adril") if algo in ALGORITHMS])
 def test_the_replay_buffer_is_written_or_said_to_be_absent(zoo, algo):
     outcome = zoo.train(algo, flags="-n 48 --save-replay-buffer")
@@ -133,6 +139,14 @@ def test_a_run_names_the_log_that_it_cannot_write(zoo, monkeypatch):
 
     monkeypatch.setattr("tensorboard.summary.writer.record_writer.RecordWriter.write", full)
     assert "CartPole-v1_1/events.out.tfevents.*: No space left" in zoo.train().err
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs Linux's full device")
+def test_a_full_standard_output_is_named(monkeypatch, capsys):
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as streams:
+        streams.setattr(sys, "stdout", full)
+        assert main(["leaderboard", str(ROOT / "tests/formats/1/finished/ppo"), "--json"]) == 1
+    assert capsys.readouterr().err == "Standard output: No space left on device.\n"
 
 
 def test_on_windows_a_file_is_replaced_once_its_reader_lets_go(tmp_path, monkeypatch):

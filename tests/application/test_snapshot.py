@@ -4,6 +4,7 @@ import enum
 import functools
 import io
 import random
+import socket
 import subprocess
 import sys
 import threading
@@ -302,6 +303,14 @@ def test_a_list_of_an_engines_bodies_stays_whole(count):
     new = World(bodies=bodies.copy())
     assert restored(old, new, prune=True).lost
     assert (new.bodies, new.bodies[0].age, new.score) == (bodies, 0, 5)
+
+
+def test_a_simulators_client_is_not_given_the_session_of_another():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        new = World(client=Realm(socket=theirs, session=2), score=0)
+        assert restored(World(client=Realm(socket=ours, session=1), score=5), new).lost == ["World.client (Realm)"]
+    assert (new.client.session, new.score) == (2, 5)
 
 
 def test_a_part_of_an_environment_that_does_not_fit_is_lost_alone():

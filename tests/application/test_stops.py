@@ -11,12 +11,14 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv
 
 from tests import fickle
 from tests.application.test_resume import INTERRUPT, curve, episodes, stopped
 from tests.driver import ROOT, finish, same, wait_for, weights
 from zoo.cli import main
 from zoo.runs import signals
+from zoo.runs.resumable import Resumable
 from zoo.runs.run import Run
 from zoo.runs.signals import StopRequest
 
@@ -141,6 +143,19 @@ def test_mujoco_goes_on_in_mid_episode_and_box2d_restarts(zoo, env, restarts):
     resumed = zoo(f"train --resume {stopped(zoo, command)}")
     assert resumed.result["restarts"] == restarts
     assert restarts or is_same_run(resumed, zoo(command))
+
+
+def test_after_a_lost_life_an_atari_game_restarts_from_its_beginning():
+    pytest.importorskip("ale_py")
+    if "ALE/Breakout-v5" not in gym.registry:
+        pytest.skip("Gymnasium 0.29 lacks it")
+    old, new = (Resumable(EpisodicLifeEnv(gym.make("ALE/Breakout-v5", obs_type="ram")), False) for _ in range(2))
+    for env in (old, new):
+        env.reset(seed=0)
+    while not old.step(1)[2]:
+        pass
+    assert new.restore_state(old.capture_state()) == ["AtariEnv.ale (ALEInterface)"]
+    assert new.reset()[1]["episode_frame_number"] == 0
 
 
 def test_variables_of_a_class_and_a_module_go_on(zoo, monkeypatch):

@@ -10,7 +10,6 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import NoReturn
 
@@ -20,7 +19,7 @@ from zoo.cli.parsing import Parser
 from zoo.config.bundled_code import guarding_imports
 from zoo.config.trust import trusting
 from zoo.errors import PlainWarnings, RunError, Stopped, ZooError, describe
-from zoo.streams import discard, lasting_streams
+from zoo.streams import lasting_streams
 
 _COMMANDS = {
     "train": train,
@@ -71,7 +70,6 @@ def main(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # as under `| head`
-        discard(sys.stdout)
         return 1
     except OSError as error:
         _report(f"{error.filename or 'The command failed'}: {error.strerror or error}.")
@@ -82,7 +80,7 @@ def main(argv: Sequence[str]) -> int:
 def _run(args: argparse.Namespace) -> None:
     command = _COMMANDS[args.command]
     # What trains writes files, and is worth finishing when nobody reads its output.
-    streams = lasting_streams() if command in (train, sweep, tune) else nullcontext()
+    streams = lasting_streams(needs_reader=command not in (train, sweep, tune))
     with streams, trusting(getattr(args, "trust_pickle", False)), guarding_imports():
         try:
             command.run(args)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from zoo.cli.agent_choice import chosen_run
 from zoo.cli.opponents import load_player, need_game
 from zoo.errors import InputError, blame_run
+from zoo.scoring.result import read_result
 
 if TYPE_CHECKING:
     from zoo.agents.agent_file import Agent
@@ -28,8 +29,11 @@ def rate_run(args: argparse.Namespace, agent: "Agent", scorer: "Scorer") -> str:
         )
     paths = {steps: folder.model_at(steps) for steps in folder.saved_steps()}
     if folder.model.exists():
-        paths = {steps: path for steps, path in paths.items() if steps < agent.config.budget}
-        paths[max(agent.config.budget, agent.model.num_timesteps)] = folder.model
+        last = max(agent.config.budget, agent.model.num_timesteps)
+        if folder.result.exists():  # a callback may have ended the run short of its budget
+            last = read_result(folder.result).steps
+        paths = {steps: path for steps, path in paths.items() if steps < min(last, agent.config.budget)}
+        paths[last] = folder.model
     if len(paths) < 2 or table.game.n_players < 2:
         raise InputError("--elo needs a game of two players or more, and a run that kept models with --save-freq.")
     simulations = ELO_SIMULATIONS * agent.config.spec.self_play if args.simulations is None else args.simulations

@@ -20,8 +20,7 @@ def prepare_worker() -> None:
     """A terminal or a scheduler signals the whole group, and the run needs its workers in order to save."""
     for signum in STOP_SIGNALS:
         signal.signal(signum, signal.SIG_IGN)
-    sys.stdout = LastingStream(sys.stdout, is_progress=True)
-    sys.stderr = LastingStream(sys.stderr, is_progress=True)
+    sys.stdout, sys.stderr = LastingStream(sys.stdout), LastingStream(sys.stderr)
 
 
 class Resumable(gym.Wrapper):

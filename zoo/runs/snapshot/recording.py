@@ -4,17 +4,23 @@ import enum
 import logging
 import random
 import re
+import socket
+import subprocess
 import types
 import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import PurePath
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import BaseBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 
 from sb3_ext.common.names import name_of
 from sb3_ext.common.serialization import encode
@@ -38,6 +44,7 @@ from zoo.runs.snapshot.values import fingerprint, mujoco_arrays, take_apart
 _PLAIN = (type(None), bool, int, float, str)
 _CONSTANTS = (type, types.ModuleType, types.BuiltinFunctionType, np.ufunc, np.dtype, th.dtype, th.device, PurePath)
 _CONSTANTS += (logging.Logger, re.Pattern)  # type: ignore[assignment]
+_HANDLES = (socket.socket, subprocess.Popen, BaseProcess, Connection)
 _INLINE_BYTES = 4096
 _MAX_DEPTH = 40  # a walk along a graph's edges would go past Python's limit on recursion
 
@@ -67,6 +74,12 @@ def _spawning(generator: np.random.Generator) -> dict[str, Any] | None:
     return getattr(generator.bit_generator.seed_seq, "state", None)
 
 
+def _is_client(value: Any) -> bool:
+    """Whether it stands for something outside Python. Its ids and counters then belong with that, not with the task."""
+    held = () if isinstance(value, gym.Env | BaseCallback) else attributes_of(value).values()
+    return any(isinstance(item, _HANDLES) or type(item).__name__ == "SwigPyObject" for item in held)
+
+
 class _Recorder:
     """A node is a plain value, or ``[kind, id, *fields]``.
 
@@ -81,7 +94,7 @@ class _Recorder:
         self.left: set[int] = set()
         self.seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no other can take its id
         self.users: Counter[int] = Counter()
-        self.fingerprints: dict[int, tuple[str | None, Any]] = {}
+        self.opaque: dict[int, tuple[str, str | None, Any]] = {}
         self.waiting: list[tuple[Callable[[], Any], str]] = []
         self.depth, self.place = 0, ""
 
@@ -127,11 +140,11 @@ class _Recorder:
 
     def _opaque(self, value: Any) -> list[Any]:
         """By the fingerprint, a restore can tell that the newly built one is as good."""
-        label = f"{self.place} ({type(value).__name__.lstrip('_')})"
+        if id(value) not in self.opaque:
+            self.opaque[id(value)] = f"{self.place} ({type(value).__name__.lstrip('_')})", fingerprint(value), value
+        label, digest, _ = self.opaque[id(value)]
         self.snapshot.missing.append(label)
-        if id(value) not in self.fingerprints:
-            self.fingerprints[id(value)] = fingerprint(value), value
-        return ["opaque", None, label, self.fingerprints[id(value)][0]]
+        return ["opaque", None, label, digest]
 
     def _contents(self, contents: Callable[[], Any]) -> Any:
         """Of a list, a mapping or an object; or their index in the snapshot's ``deep``."""
@@ -236,7 +249,7 @@ class _Recorder:
                 self.record(items),
                 None if is_own_namespace else self._attributes(value),
             ]
-        if not is_pure_python(cls):
+        if not is_pure_python(cls) or (id(value) not in self.roots and _is_client(value)):
             raise TypeError(cls)
         return ["object", name_of(cls), self._contents(partial(self._attributes, value))]
 
