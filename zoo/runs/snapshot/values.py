@@ -7,6 +7,7 @@ import pickle
 import pkgutil
 import sys
 import warnings
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,7 @@ def _frame_parts(data: Any) -> tuple[str, list[Any], None]:
 
 
 def _frame(kind: str, columns: list[Any], rows: Any, labels: Any, attributes: dict[Any, Any]) -> Any:
-    import pandas as pd
-
+    pd = import_module("pandas")
     index = _index(*rows)
     frame = pd.DataFrame({i: _column(*column).set_axis(index) for i, column in enumerate(columns)}, index)
     data = frame[0].rename(labels) if kind == "Series" else frame.set_axis(_index(*labels), axis=1)
@@ -84,8 +84,7 @@ def _index_parts(index: Any) -> list[Any]:
 
 
 def _index(levels: Any, names: list[Any], frequency: str | None) -> Any:
-    import pandas as pd
-
+    pd = import_module("pandas")
     if isinstance(levels, range):
         return pd.RangeIndex.from_range(levels, names[0])
     columns = [_column(*level) for level in levels]
@@ -109,8 +108,7 @@ def _column_parts(column: Any) -> list[Any]:
 
 
 def _column(values: np.ndarray, kind: str, detail: Any) -> Any:
-    import pandas as pd
-
+    pd = import_module("pandas")
     if kind == "category":
         return pd.Series(pd.Categorical.from_codes(values, _index(*detail[0]), detail[1]))
     column = pd.Series(values, dtype=detail if kind == "nullable" else values.dtype)
