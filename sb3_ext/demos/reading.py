@@ -15,7 +15,7 @@ import numpy as np
 
 from sb3_ext.common.archives import TooLargeError, check_archive
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations, Episode
-from sb3_ext.demos.formats import flat, imitation_files, minari_sets, native, table
+from sb3_ext.demos.formats import flat, imitation_files, minari_sets, native
 
 Source = Demonstrations | str | PathLike[str] | Mapping[str, Any] | Sequence[Any]
 
@@ -87,7 +87,9 @@ def _read_path(path: Path, source: str, trust_pickle: bool) -> Demonstrations:
         if not trust_pickle:
             raise _pickled(source)
         return replace(load_demonstrations(pickle.loads(path.read_bytes())), source=source)
-    return table.read_table(path, source)
+    from sb3_ext.demos.formats.table import read_table  # pyarrow is slow to import
+
+    return read_table(path, source)
 
 
 def _read_npz(path: Path, source: str, trust_pickle: bool) -> Demonstrations:

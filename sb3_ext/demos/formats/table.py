@@ -1,171 +1,138 @@
 """A CSV table of one step a row: ``episode``, ``obs_*`` and ``action*``, and some optional columns."""
 
-import codecs
-from array import array
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 
+from sb3_ext.common.text import open_text
+from sb3_ext.demos import trees
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations
-from sb3_ext.demos.formats.table_cells import Header, Numbers, open_table
+from sb3_ext.demos.formats.table_cells import CellReader, Cells
+from sb3_ext.demos.formats.table_header import Columns, Header, columns_by_name, find_header
+from sb3_ext.demos.formats.table_numbers import Numbers
+from sb3_ext.demos.formats.table_rows import RowFilter
 
 _FLAGS = ("terminated", "truncated", "done")
 
 
 def read_table(path: Path, source: str) -> Demonstrations:
-    with path.open("rb") as raw:
-        is_utf16 = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    # Names and numbers are ASCII, so a title in another encoding does no harm.
-    with path.open(encoding="utf-16" if is_utf16 else "utf-8-sig", errors="replace", newline="") as file:
-        header, rows = open_table(file, source)
-        table = _Table(header, source)
-        for cells in rows:
-            if "".join(cells).strip() and not _is_comment(cells):
-                table.add(cells, rows.line_num)
-    return table.finish()
-
-
-def _is_comment(cells: list[str]) -> bool:
-    """A full row that begins with #N/A, or with the episode #1, is not."""
-    return cells[0].startswith("#") and (not cells[0][1:2].strip("# ") or sum(map(bool, cells)) < 3)
-
-
-class _Episode:
-    __slots__ = ("final", "flags", "index", "last_step", "length")
-
-    def __init__(self, index: int) -> None:
-        self.index, self.length, self.last_step = index, 0, -np.inf
-        self.flags: dict[str, float] = {}
-        self.final: array | None = None
+    with open_text(path) as file:
+        header, lines = find_header(file, source)
+        columns = columns_by_name(header, source)
+        rows, table = RowFilter(header, columns, source), _Table(header, columns, source)
+        reader = CellReader("".join(lines[header.line :]), file, header.delimiter, len(header.names), header.line + 1)
+        for cells in reader:
+            if steps := rows.steps(cells):
+                table.add(steps)
+    demos = table.finish()
+    rows.check_widths(table["line"], table["width"], table["is_final"], reader.tail)
+    rows.check_text(lines[: header.line], reader.tail)
+    return demos
 
 
 class _Table:
-    def __init__(self, header: Header, source: str) -> None:
-        self.header, self.source, self.numbers = header, source, Numbers(source)
-        self.episodes: dict[str, _Episode] = {}
-        self.observations, self.actions, self.rewards = array("d"), array("d"), array("d")
-        self.order: array | None = None  # each row's episode, once rows of several have mingled
-        self.flags = [flag for flag in _FLAGS if flag in header.singles]
-        self.name = ""
-        self.widths = (0, 0, 0)  # of the last row but one and of the last, and that one's line
+    """Gathers a table's columns as arrays, in the file's order. A row without an action is a final observation."""
 
-    def add(self, cells: list[str], line: int) -> None:
-        header, width = self.header, len(self.header.cells)
-        if "".join(cells[width:]).strip():
-            raise DemonstrationError(
-                f"{self.source}:{line}: the row has {len(cells)} cells, but line {header.line} names {width}. "
-                "If its numbers have decimal commas, save it with semicolons between the cells."
-            )
-        given, cells = len(cells), cells + [""] * (width - len(cells))
-        label = cells[header.singles["episode"]].strip()
-        if label.casefold() == header.cells[header.singles["episode"]].casefold():  # logs that were joined
-            if [cell.strip().casefold() for cell in cells[:width]] != [cell.casefold() for cell in header.cells]:
-                raise DemonstrationError(f"{self.source}:{line}: this row of names is not that of line {header.line}.")
-            return
-        episode = self._episode(label, line)
-        if "step" in header.singles:
-            self._check_step(episode, cells, line)
-        if episode.final is not None:
-            raise self._error(line, "the row before it in its episode has no action")
-        observation = self._read(cells, header.obs, line)
-        if episode.length and not any(cells[index].strip() for index in header.action):
-            episode.final = array("d", observation)
-            episode.flags = {name: episode.flags[name] or flag for name, flag in self._flags(cells, line).items()}
-            return
-        if any(episode.flags.values()):
-            raise self._error(line, "the row before it in its episode ended the episode")
-        self.observations.extend(observation)
-        self.actions.extend(self._read(cells, header.action, line))
-        if "reward" in header.singles:
-            self.rewards.extend(self._read(cells, [header.singles["reward"]], line))
-        if self.flags:
-            episode.flags = self._flags(cells, line)
-        if self.order is not None:
-            self.order.append(episode.index)
-        episode.length += 1
-        self.widths = (self.widths[1], given, line)
+    def __init__(self, header: Header, columns: Columns, source: str) -> None:
+        self.columns, self.source, self.numbers = columns, source, Numbers(header.names, self._error)
+        self.episodes: dict[str, int] = {}
+        self.arrays: dict[str, trees.Growing] = {}
 
-    def _episode(self, label: str, line: int) -> _Episode:
-        if not label:
-            raise DemonstrationError(f"{self.source}:{line}: the row has no episode. Fill it in, or delete the row.")
-        if self.name and label.startswith("#") != self.name.startswith("#"):
-            raise DemonstrationError(
-                f"{self.source}:{line}: episode {label} follows episode {self.name}, so the # may begin a comment or "
-                "a label. Delete the rows, or put a space after it."
-            )
-        name = label if label == self.name else _canonical(label)
-        if name != self.name and name in self.episodes and self.order is None:
-            if "step" not in self.header.singles:
-                raise DemonstrationError(
-                    f"{self.source}:{line}: episode {name} comes again after episode {self.name}. If it is another, "
-                    "number it anew. If it goes on, add a column step."
-                )
-            self.order = array("i", (e.index for e in self.episodes.values() for _ in range(e.length)))
-        self.name = name
-        return self.episodes.get(name) or self.episodes.setdefault(name, _Episode(len(self.episodes)))
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name].array()
 
-    def _check_step(self, episode: _Episode, cells: list[str], line: int) -> None:
-        (step,) = self._read(cells, [self.header.singles["step"]], line)
-        if not step > episode.last_step:
-            raise self._error(
-                line, f"its step is {step:g}, after {episode.last_step:g}. Sort the rows, or number the episode anew"
-            )
-        episode.last_step = step
+    def _extend(self, **parts: np.ndarray) -> None:
+        for name, part in parts.items():
+            self.arrays.setdefault(name, trees.Growing(part)).add(part)
 
-    def _read(self, cells: list[str], columns: list[int], line: int) -> list[float]:
-        try:
-            return self.numbers.row([cells[index] for index in columns], line)
-        except ValueError as error:
-            index = columns[error.args[0]]
-            name, cell = self.header.cells[index], cells[index].strip()
-            problem = f"{name} is {cell!r}, which is not a number" if cell else f"{name} is empty or cut off"
-            raise self._error(line, problem) from None
-
-    def _flags(self, cells: list[str], line: int) -> dict[str, float]:
-        return {flag: self._flag(cells, self.header.singles[flag], line) for flag in self.flags}
-
-    def _flag(self, cells: list[str], index: int, line: int) -> float:
-        (flag,) = self._read(cells, [index], line) if cells[index].strip() else [0.0]
-        if flag not in (0, 1):
-            raise self._error(line, f"{self.header.cells[index]} is {flag:g}, but it must be true or false")
-        return flag
-
-    def _error(self, line: int, problem: str) -> DemonstrationError:
-        step = self.episodes[self.name].length
-        return DemonstrationError(f"{self.source}:{line}: episode {self.name}, step {step}: {problem}.")
+    def add(self, cells: Cells) -> None:
+        columns, singles, numbers = self.columns, self.columns.singles, self.numbers
+        labels = cells.text(singles["episode"])
+        distinct = labels.unique()
+        indices = [self.episodes.setdefault(_canonical(label), len(self.episodes)) for label in distinct.to_pylist()]
+        episode = np.array(indices, np.int32)[pc.index_in(labels, distinct).to_numpy()]
+        is_final = ~cells.filled(columns.action[0])
+        for column in columns.action[1:] if is_final.any() else ():
+            is_final &= ~cells.filled(column)
+        self._extend(line=cells.lines, width=cells.widths.astype(np.int32), episode=episode, is_final=is_final)
+        if steps := cells[~is_final]:
+            self._extend(obs=numbers.vectors(steps, columns.obs), action=numbers.vectors(steps, columns.action))
+            if "reward" in singles:
+                self._extend(reward=numbers.single(steps, singles["reward"]))
+        if is_final.any():
+            self._extend(final=numbers.vectors(cells[is_final], columns.obs))
+        if "step" in singles:
+            self._extend(step=numbers.single(cells, singles["step"]))
+        self._extend(**{flag: numbers.flags(cells, singles[flag]) for flag in _FLAGS if flag in singles})
 
     def finish(self) -> Demonstrations:
-        episodes, singles = list(self.episodes.values()), self.header.singles
-        if not episodes:
+        if not self.episodes:
             raise DemonstrationError(f"{self.source}: there is no episode; it is empty.")
-        self.numbers.check_marks()
-        if self.widths[1] < min(self.widths[0], len(self.header.cells)) and episodes[-1].final is None:
-            self.episodes[self.name].length -= 1
-            raise self._error(self.widths[2], "the last row has fewer cells than the others, so it may be cut off")
-        finals = [episode.final for episode in episodes if episode.final is not None]
-        if 0 < len(finals) < len(episodes):
-            name, closed = next((name, e) for name, e in self.episodes.items() if e.final is not None)
-            other = next(name for name, e in self.episodes.items() if e.final is None)
-            raise DemonstrationError(
-                f"{self.source}: episode {name}, step {closed.length} has no action, but episode {other} ends with "
-                "one, so one of them is cut off. End every episode with a row of its last observation, or none."
-            )
-        order = slice(None) if self.order is None else np.argsort(self.order, kind="stable")
+        names, order = list(self.episodes), self._order()
+        episode, lines, is_final = self["episode"][order], self["line"][order], self["is_final"][order]
+        is_first = np.diff(episode, prepend=-1) > 0
 
-        def terminated(flags: dict[str, float]) -> bool:
-            return bool(flags.get("terminated", flags.get("done") and not flags.get("truncated")))
+        def refuse(is_wrong: np.ndarray, problem: str) -> None:
+            if is_wrong.any():
+                raise self._error(lines[is_wrong].min(), problem)
 
+        if "step" in self.arrays:
+            step = self["step"][order]
+            for row in np.flatnonzero(~(step > np.roll(step, 1)) & ~is_first)[:1]:
+                remedy = "Sort the rows, or number the episode anew"
+                raise self._error(lines[row], f"its step is {step[row]:g}, after {step[row - 1]:g}. {remedy}")
+        refuse(is_final & is_first, "the action is empty or cut off")
+        refuse(np.roll(is_final, 1) & ~is_first, "the row before it in its episode has no action")
+        flags = {flag: self[flag][order] for flag in _FLAGS if flag in self.arrays}
+        for flag in flags.values():
+            refuse(np.roll(flag, 1) & ~is_first & ~is_final, "the row before it in its episode ended the episode")
+        for other in np.delete(np.arange(len(names)), episode[is_final])[:1]:
+            remedy = "End every episode with a row of its last observation, or none"
+            refuse(is_final, f"it has no action, but episode {names[other]} ends with one, so one is cut off. {remedy}")
+        self.numbers.check_marks(self.source)
+
+        ended = {name: np.logical_or.reduceat(flag, np.flatnonzero(is_first)) for name, flag in flags.items()}
+        never = np.zeros(len(names), dtype=bool)
+        steps, finals = (_by_episode(self["episode"][self["is_final"] == final]) for final in (False, True))
         return Demonstrations(
-            np.frombuffer(self.observations).reshape(-1, len(self.header.obs))[order],
-            np.frombuffer(self.actions).reshape(-1, len(self.header.action))[order],
-            np.array([episode.length for episode in episodes]),
-            np.array([terminated(episode.flags) for episode in episodes]),
-            np.array(finals) if finals else None,
-            np.frombuffer(self.rewards)[order] if "reward" in singles else None,
-            tells_timeouts="done" not in singles or len(self.flags) > 1,
+            self["obs"][steps],
+            self["action"][steps],
+            np.bincount(episode[~is_final]),
+            ended.get("terminated", ended.get("done", never) & ~ended.get("truncated", never)),
+            self["final"][finals] if "final" in self.arrays else None,
+            self["reward"][steps] if "reward" in self.arrays else None,
+            tells_timeouts=list(flags) != ["done"],
             source=self.source,
-            names=np.array(list(self.episodes)),
+            names=np.array(names),
         )
+
+    def _order(self) -> np.ndarray | slice:
+        """Of the rows by episode, if the labels leave no doubt about that."""
+        names, episode, lines = list(self.episodes), self["episode"], self["line"]
+        for index, name in enumerate(names):
+            if name.startswith("#") != names[0].startswith("#"):
+                raise DemonstrationError(
+                    f"{self.source}:{lines[np.argmax(episode == index)]}: episode {name} follows episode "
+                    f"{names[index - 1]}, so the # may begin a comment or a label. Delete the rows, or put a space "
+                    "after it."
+                )
+        for row in np.flatnonzero(np.diff(episode) < 0)[:1] if "step" not in self.arrays else ():
+            raise DemonstrationError(
+                f"{self.source}:{lines[row + 1]}: episode {names[episode[row + 1]]} comes again after episode "
+                f"{names[episode[row]]}. If it is another, number it anew. If it goes on, add a column step."
+            )
+        return _by_episode(episode)
+
+    def _error(self, line: int, problem: str) -> DemonstrationError:
+        *earlier, own = self["episode"][self["line"] <= line].tolist()
+        place = f"episode {list(self.episodes)[own]}, step {earlier.count(own)}"
+        return DemonstrationError(f"{self.source}:{line}: {place}: {problem}.")
+
+
+def _by_episode(episode: np.ndarray) -> np.ndarray | slice:
+    """An index that sorts rows by episode, and copies nothing if they are sorted."""
+    return slice(None) if (np.diff(episode) >= 0).all() else np.argsort(episode, kind="stable")
 
 
 def _canonical(label: str) -> str:

@@ -1,179 +1,134 @@
-"""The header and the numbers of a table, as people and spreadsheets write them."""
+"""A table's cells as text, parsed by pyarrow, with the line of each row. What they mean is not known here."""
 
-import csv
 import re
-import warnings
-from dataclasses import dataclass
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any, TextIO
 
-from sb3_ext.demos.demonstrations import DemonstrationError
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-_DELIMITERS = ",;\t| "
-_MOST_TITLE_LINES = 20  # after one that could be the header
-_VECTORS = {
-    "obs": re.compile(r"obs(?:ervation)?s?(?:_(.+)|(\d+))?"),
-    "action": re.compile(r"actions?(?:_(.+)|(\d+|[a-z]))?"),
-}
-_SINGLES = {
-    "episode": re.compile(r"episodes?(_?(id|index|no|number))?"),
-    "step": re.compile(r"(time_?)?step"),
-    "reward": re.compile(r"rewards?"),
-    "terminated": re.compile(r"terminated|terminals?|terminations?"),
-    "truncated": re.compile(r"truncated|time_?outs?|truncations?"),
-    "done": re.compile(r"dones?"),
-}
-_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
+BLOCK_SIZE = 2**22
 
 
-@dataclass
-class Header:
-    """``obs`` and ``action`` are the positions of their columns, in order. ``singles`` has those of the others."""
+@dataclass(frozen=True)
+class Cells:
+    """N rows of a table. A mask takes some of them.
 
-    cells: list[str]
-    line: int
-    obs: list[int]
-    action: list[int]
-    singles: dict[str, int]
-
-
-def _plain(cell: str) -> str:
-    return re.sub(r"[\W_]+", "_", cell.casefold()).strip("_")
-
-
-def open_table(file: TextIO, source: str) -> tuple[Header, Any]:
-    """The row that names observations and actions, and a ``csv.reader`` of the rows after it.
-
-    A title or a row of group names may look like one, so of several before the first numbers the last counts.
+    :param table: a column for each name, and a last one for all that a row has beyond them. Empty cells are null.
+    :param lines: [N], the line on which each row starts
+    :param widths: [N], how many cells it has
+    :param multiline: the columns in which a quoted cell holds a line break
     """
-    is_empty, found = True, None
-    after: list[str] = []
-    for line, text in enumerate(file, start=1):
-        is_empty = is_empty and not text.strip(f"{_DELIMITERS}\r\n")
-        if named := _as_names(text):
-            found, after = (line, *named), []
-        elif found:
-            after.append(text)
-            has_episode = any(_SINGLES["episode"].fullmatch(_plain(cell)) for cell in found[2])
-            if len(after) > _MOST_TITLE_LINES or (has_episode and re.search(r"\d", text)):
-                break
-    if found is None:
-        raise DemonstrationError(
-            f"{source}: there is no episode; it is empty."
-            if is_empty
-            else f"{source} is in no known format. A table needs a row of names: episode, obs_0, ..., action."
+
+    table: pa.Table
+    lines: np.ndarray
+    widths: np.ndarray
+    multiline: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, mask: np.ndarray) -> "Cells":
+        if mask.all():
+            return self
+        return replace(self, table=self.table.filter(mask), lines=self.lines[mask], widths=self.widths[mask])
+
+    def text(self, column: int) -> pa.ChunkedArray:
+        """Without the white space around it."""
+        return pc.utf8_trim_whitespace(self.table[column].fill_null(""))
+
+    def filled(self, column: int) -> np.ndarray:
+        return pc.binary_length(self.text(column)).to_numpy() > 0
+
+    def count(self, column: int, pattern: str) -> np.ndarray:
+        """[N], how often a regular expression matches in each cell."""
+        return pc.count_substring_regex(self.table[column].fill_null(""), pattern).to_numpy()
+
+
+class CellReader:
+    """Gives every row, however many cells it has, in blocks. Afterwards ``tail`` is the end of the text.
+
+    :param start: the text from ``first_line`` up to where ``file`` stands
+    :param width: the number of names
+    """
+
+    def __init__(self, start: str, file: TextIO, delimiter: str, width: int, first_line: int) -> None:
+        self.tail, self.file, self.delimiter, self.width, self.line = start, file, delimiter, width, first_line
+
+    def __iter__(self) -> Iterator[Cells]:
+        """The next block is parsed while the caller works on this one."""
+        blocks = self._blocks()
+        with ThreadPoolExecutor(1) as thread:
+            coming = thread.submit(next, blocks, None)
+            while (cells := coming.result()) is not None:
+                coming = thread.submit(next, blocks, None)
+                yield cells
+
+    def _blocks(self) -> Iterator[Cells]:
+        size, text = max(BLOCK_SIZE, self.width * (BLOCK_SIZE >> 11)), self.tail
+        while text := "".join([text, self.file.read(max(size, len(text))), self.file.readline()]):
+            following = self.file.readline()
+            cells, self.tail = self._cells(text), text
+            if following and '"' in text:  # the last row may go on in the next block
+                following = text.split("\n", cells.lines[-1] - self.line)[-1] + following
+                self.line, cells = cells.lines[-1], cells[cells.lines < cells.lines[-1]]
+            else:
+                self.line += len(cells)
+            yield cells
+            text = following
+
+    def _cells(self, text: str) -> Cells:
+        # pyarrow would take spaces that align the columns for cells, or miss a quote behind them.
+        if self.delimiter == " ":
+            while "  " in text:
+                text = text.replace("  ", " ")
+            text = text.replace("\n ", "\n").lstrip(" ")
+        elif '"' in text and ' "' in text:
+            text = re.sub(rf'([{self.delimiter}\n]) +"', r'\1"', text.lstrip(" "))
+        table, others = self._parse(text, self.width)
+        widths, by_width = np.full(len(table) + len(others), self.width), defaultdict(list)
+        for row in others:
+            widths[row.number - 1] = row.actual_columns
+            by_width[row.actual_columns].append(row.text)
+        if others:  # pyarrow parses rows of one width at a time
+            tables = {width: self._parse("\n".join(rows), width)[0] for width, rows in by_width.items()}
+            table = pa.concat_tables(part for _, part in sorted((tables | {self.width: table}).items()))
+            table = table.take(np.argsort(np.argsort(widths, kind="stable")))
+        cells = Cells(table, self.line + np.arange(len(table)), widths)
+        if '"' not in text or text.count("\n", 0, -1) < len(table):
+            return cells
+        breaks = np.array([pc.count_substring(column, "\n").fill_null(0) for column in table.columns])
+        lines = cells.lines + np.cumsum(breaks.sum(axis=0)) - breaks.sum(axis=0)
+        return replace(cells, lines=lines, multiline=tuple(np.flatnonzero(breaks.any(axis=1)).tolist()))
+
+    def _parse(self, text: str, width: int) -> tuple[pa.Table, list[Any]]:
+        """The rows that have ``width`` cells, laid out as ``Cells.table``, and the others as ``InvalidRow``."""
+        data, names, others = text.encode() or b"\n", list(map(str, range(width))), []
+
+        def keep(row: Any) -> str:
+            others.append(row)
+            return "skip"
+
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(
+                delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=keep
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
         )
-    line, delimiter, cells = found
-    header = _header([cell.strip() for cell in cells], list(map(_plain, cells)), line, f"{source}:{line}")
-    # Empty lines stand for those that were read, so that the reader's line numbers are the file's.
-    return header, csv.reader(chain("\n" * line, after, file), delimiter=delimiter, skipinitialspace=True)
-
-
-def _as_names(text: str) -> tuple[str, list[str]] | None:
-    """The delimiter and the cells of a line that names both observations and actions."""
-    for delimiter in _DELIMITERS:
-        text = text.lstrip("# ").rstrip() if delimiter == " " else text
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
-        names = [_plain(cell) for cell in cells]
-        has_both = all(any(map(pattern.fullmatch, names)) for pattern in _VECTORS.values())
-        # A title may say "observations and actions", but it numbers neither, and names no episode beside them.
-        numbered = any(_VECTORS["obs"].fullmatch(name) and re.search(r"[_\d]", name) for name in names)
-        if has_both and (numbered or (delimiter != " " and any(map(_SINGLES["episode"].fullmatch, names)))):
-            return delimiter, cells
-    return None
-
-
-def _header(cells: list[str], names: list[str], line: int, where: str) -> Header:
-    singles = {}
-    for role, pattern in _SINGLES.items():
-        found = [index for index, name in enumerate(names) if pattern.fullmatch(name)]
-        if len(found) > 1:
-            raise DemonstrationError(
-                f"{where}: both {cells[found[0]]} and {cells[found[1]]} may be the {role}. Keep one."
-            )
-        if found:
-            singles[role] = found[0]
-    if "episode" not in singles:
-        raise DemonstrationError(f"{where}: there is no column episode. Add one, with the same number if there is one.")
-    obs, action = (_in_order(role, cells, names, where) for role in _VECTORS)
-    return Header(cells, line, obs, action, singles)
-
-
-def _in_order(role: str, cells: list[str], names: list[str], where: str) -> list[int]:
-    """Numbered columns go by their numbers. For named ones, the file's order is all there is to go by."""
-    matches = {index: match for index, name in enumerate(names) if (match := _VECTORS[role].fullmatch(name))}
-    suffixes = {index: "".join(match.groups("")) for index, match in matches.items()}
-    listed = ", ".join(cells[index] for index in suffixes)
-    if len(set(suffixes.values())) < len(suffixes):
-        raise DemonstrationError(f"{where}: two of the columns {listed} have the same name. Rename one.")
-    numbers = {index: re.match(r"\d+(?=_\D|$)", suffix) for index, suffix in suffixes.items()}
-    by_number = {int(number[0]): index for index, number in numbers.items() if number}
-    if len(suffixes) == 1:
-        return list(suffixes)
-    if len(by_number) < len(suffixes):
-        warnings.warn(
-            f"{where}: the columns {listed} are not numbered, so they are taken in this order. "
-            f"If that is not the environment's, name them {role}_0, {role}_1 and so on.",
-            stacklevel=2,
-        )
-        return list(suffixes)
-    first = min(*by_number, 1)
-    if missing := {*range(first, first + len(by_number))} - by_number.keys():
-        raise DemonstrationError(f"{where}: {role}_{min(missing)} is missing among the columns {listed}.")
-    return [by_number[number] for number in sorted(by_number)]
-
-
-class Numbers:
-    """Reads the cells of one file, which must all use the same decimal mark."""
-
-    def __init__(self, source: str) -> None:
-        self.source = source
-        self.marks: dict[str, str] = {}  # where each decimal mark was first seen
-        self.comma_is_decimal = False
-
-    def row(self, cells: list[str], line: int) -> list[float]:
-        """Raises ``ValueError`` with the position of a cell that is no number."""
-        try:
-            numbers = list(map(float, cells))
-        except ValueError:
-            return [self._cell(cell, line, index) for index, cell in enumerate(cells)]
-        if "." not in self.marks:
-            for cell in cells:
-                self._note(cell, line)
-        return numbers
-
-    def _cell(self, cell: str, line: int, index: int) -> float:
-        text = " ".join(cell.split()).replace("\N{MINUS SIGN}", "-").replace("’", "'").casefold()
-        if text in _WORDS:
-            return _WORDS[text]
-        if not _MAY_BE_THOUSANDS.fullmatch(text) and (grouped := _GROUPED.fullmatch(text)):
-            text = text.replace(grouped[1], "")
-        try:
-            number = float(text.replace(",", "."))
-        except ValueError:
-            raise ValueError(index) from None
-        self._note(text, line)
-        return number
-
-    def _note(self, text: str, line: int) -> None:
-        for mark in ",.":
-            if mark in text:
-                self.marks.setdefault(mark, f"{text.strip()} on line {line}")
-        if "," in text and not self.comma_is_decimal:
-            self.comma_is_decimal = not _MAY_BE_THOUSANDS.fullmatch(text)
-
-    def check_marks(self) -> None:
-        """Call once all cells have been read."""
-        remedy = "Save it with one decimal mark, and no separator of thousands."
-        if len(self.marks) == 2:
-            raise DemonstrationError(
-                f"{self.source}: it has both {self.marks[',']} and {self.marks['.']}, so one of the marks may "
-                f"separate thousands. {remedy}"
-            )
-        if "," in self.marks and not self.comma_is_decimal:
-            raise DemonstrationError(
-                f"{self.source}: the comma of {self.marks[',']} may be a decimal mark or separate thousands. "
-                "Save it with decimal points, and no separator of thousands."
-            )
+        columns = table.columns[: self.width]
+        if beyond := table.columns[self.width :]:
+            columns.append(pc.binary_join_element_wise(*beyond, "", null_handling="replace"))
+        columns += [pa.nulls(len(table), pa.string())] * (self.width + 1 - len(columns))
+        return pa.table(columns, names=list(map(str, range(self.width + 1)))), others

@@ -1,0 +1,130 @@
+"""A table's numbers, as people, spreadsheets and Python's ``print`` write them."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sb3_ext.demos.demonstrations import DemonstrationError
+from sb3_ext.demos.formats.table_cells import Cells
+
+VECTOR = r'^\s*(array|tensor)?[(\[][^"]*[)\]]\s*$'
+"""A cell such as ``[0.1 0.2]``, ``(0.1, 0.2)`` or ``array([0.1, 0.2], dtype=float32)``."""
+
+_VECTOR_SIGNS = r"array|tensor|np\.\w+|dtype=[\w.]+|[][(),]"
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_MAY_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:(?!\1)[,.]\d+)?")
+
+
+class Numbers:
+    """Reads the columns of one file, which must all use the same decimal mark.
+
+    :param names: of all columns
+    :param refusal: makes the error for a line and a problem
+    """
+
+    def __init__(self, names: list[str], refusal: Callable[[int, str], Exception]) -> None:
+        self.names, self.refusal = names, refusal
+        self.sizes: dict[int, int] = {}  # of each column's vectors; 0 for single numbers
+        self.marks: dict[str, str] = {}  # where each decimal mark was first seen
+        self.comma_is_decimal = False
+
+    def vectors(self, cells: Cells, columns: list[int]) -> np.ndarray:
+        """[N, K], for N > 0. A column of vectors gives as many numbers as each of them has."""
+        parts = [self._convert(part, column, cells) for column in columns for part in self._parts(cells, column)]
+        return np.array(parts).T
+
+    def single(self, cells: Cells, column: int) -> np.ndarray:
+        """[N]."""
+        return self._convert(cells.table[column], column, cells)
+
+    def flags(self, cells: Cells, column: int) -> np.ndarray:
+        """[N]. An empty cell is false."""
+        flags = self._convert(pc.if_else(cells.filled(column), cells.table[column], "0"), column, cells)
+        for row in np.flatnonzero((flags != 0) & (flags != 1))[:1]:
+            problem = f"{self.names[column]} is {flags[row]:g}, but it must be true or false"
+            raise self.refusal(cells.lines[row], problem)
+        return flags == 1
+
+    def _parts(self, cells: Cells, column: int) -> list[pa.ChunkedArray]:
+        if column not in self.sizes:
+            first = cells.table[column][0].as_py() or ""
+            self.sizes[column] = len(re.sub(_VECTOR_SIGNS, " ", first).split()) if re.match(VECTOR, first) else 0
+        if not (size := self.sizes[column]):
+            return [cells.table[column]]
+        bare = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells.text(column), _VECTOR_SIGNS, " "))
+        vectors = pc.utf8_split_whitespace(bare)
+        is_wrong = (pc.list_value_length(vectors).to_numpy() != size) | (cells.count(column, VECTOR) == 0)
+        for line in cells.lines[is_wrong][:1]:
+            raise self.refusal(line, f"{self.names[column]} is not a vector of {size} numbers, as it is at first")
+        return [pc.list_element(vectors, index) for index in range(size)]
+
+    def _convert(self, text: pa.ChunkedArray, column: int, cells: Cells) -> np.ndarray:
+        # Each spelling takes longer to make than the one before it.
+        for respell in (lambda text: text, _trimmed, _spelt_plainly):
+            text = respell(text)
+            for has_commas in (False, True):
+                with suppress(pa.ArrowInvalid):
+                    dotted = pc.replace_substring(text, ",", ".") if has_commas else text
+                    dotted[:1].cast(pa.float64())  # fails much sooner than a whole column does
+                    if not (numbers := dotted.cast(pa.float64())).null_count:
+                        self._note_marks(text, cells.lines, has_commas)
+                        return numbers.to_numpy()
+        row, cell = next((row, cell) for row, cell in enumerate(text.to_pylist()) if not _is_number(cell))
+        problem = f"is {cell!r}, which is not a number" if cell else "is empty or cut off"
+        raise self.refusal(cells.lines[row], f"{self.names[column]} {problem}")
+
+    def _note_marks(self, text: pa.ChunkedArray, lines: np.ndarray, has_commas: bool) -> None:
+        for mark in ",." if has_commas else ".":
+            if mark not in self.marks and (row := pc.index(pc.match_substring(text, mark), True).as_py()) >= 0:
+                self.marks[mark] = f"{text[row]} on line {lines[row]}"
+        if has_commas and not self.comma_is_decimal:
+            doubtful = pc.match_substring_regex(text, _MAY_BE_THOUSANDS)
+            self.comma_is_decimal = pc.any(pc.and_not(pc.match_substring(text, ","), doubtful)).as_py()
+
+    def check_marks(self, source: str) -> None:
+        """Call once all cells have been read."""
+        if len(self.marks) == 2:
+            raise DemonstrationError(
+                f"{source}: it has both {self.marks[',']} and {self.marks['.']}, so one of the marks may "
+                "separate thousands. Save it with one decimal mark, and no separator of thousands."
+            )
+        if "," in self.marks and not self.comma_is_decimal:
+            raise DemonstrationError(
+                f"{source}: the comma of {self.marks[',']} may be a decimal mark or separate thousands. "
+                "Save it with decimal points, and no separator of thousands."
+            )
+
+
+def _trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
+
+
+def _spelt_plainly(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    distinct = text.unique()
+    plain = pa.array([_plain(cell or "") for cell in distinct.to_pylist()], pa.string())
+    return plain.take(pc.index_in(text, distinct))
+
+
+def _plain(cell: str) -> str:
+    """A word as its number, and a number without separators of thousands."""
+    text = " ".join(cell.split()).replace("’", "'")
+    text = _WORDS.get(text.casefold(), text)
+    if not re.match(_MAY_BE_THOUSANDS, text) and (grouped := _GROUPED.fullmatch(text)):
+        text = text.replace(grouped[1], "")
+    if not _is_number(text):
+        return cell
+    text = text.replace("_", "")  # Python's float reads these, and the digits of any script
+    return text if text.isascii() else re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text.replace(",", "."))
+    except ValueError:
+        return False
+    return True
