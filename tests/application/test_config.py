@@ -61,10 +61,34 @@ def test_no_break_spaces_in_an_expression():
         CLEAN.encode("cp1252"),
         CLEAN.replace("  ", "\xa0\xa0").encode(),
         f"---\n{CLEAN.rstrip()}".encode(),
+        CLEAN.replace(": ", ":").encode(),
+        CLEAN.replace(": ", ":\t").replace("\n", "\t# why\n\t\n").encode(),
+        CLEAN.replace(" ", "\xa0").replace("\n", "\xa0\r").encode("cp1252"),
+        CLEAN.replace("réglé", "学習率、割引").encode("shift_jis"),
     ],
 )
 def test_a_file_as_editors_save_it(saved):
     assert resolve(saved).settings == resolve(CLEAN).settings
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["é", "données.npz", "£5 µ", "it’s…", "größe"])
+def test_the_text_of_a_short_file_is_not_guessed_at(text, encoding):
+    Path("h.yml").write_bytes(f"a: {text}".encode(encoding))
+    assert read_yaml(Path("h.yml")) == {"a": text}
+
+
+def test_what_is_forgiven_in_a_key_is_not_changed_in_a_value():
+    text = 'a: "first\n  b:c\xa0d"\ne: [\n  toys:Shapes-v0,\n]\nf: |\n  g:h\ti\n'
+    assert parse_yaml(text, "h.yml") == {"a": "first b:c\xa0d", "e": ["toys:Shapes-v0"], "f": "g:h\ti\n"}
+
+
+def test_a_point_before_three_zeros_is_a_decimal_point_in_a_fraction():
+    with pytest.warns(UserWarning, match="h.yml:3: size is 5.000, whose point may separate thousands"):
+        config = resolve("n_timesteps: 1\ngamma: 1.000\nenv_kwargs: {g: 9.810, size: 5.000}")
+    values = [config.model_kwargs["gamma"], *config.env_kwargs.values()]
+    assert [(type(value), value) for value in values] == [(float, 1), (float, 9.81), (float, 5)]
+    assert parse_yaml(dump_yaml(parse_yaml("n: 100.000", "a")), "b")["n"].doubt().startswith("100.000")
 
 
 @pytest.mark.parametrize(
@@ -76,6 +100,12 @@ def test_a_file_as_editors_save_it(saved):
         ("gamma:", ["empty", "a number"]),
         ("batch_size: 0", ["at least 1"]),
         ("batch_size: 2.5", ["a whole number"]),
+        ("batch_size: 100.000", ["may separate thousands", "100 or 100_000"]),
+        ("batch_size: 1.000.000", ["Did you mean 1_000_000?"]),
+        ("batch_size: 10 000", ["Did you mean 10_000?"]),
+        ("policy_kwargs: {net_arch: [1.000]}", ["may separate thousands"]),
+        ("env_kwargs: {max_episode_steps: 1.000}", ["may separate thousands"]),
+        ("env_wrapper: {gymnasium.wrappers.TimeLimit: {max_episode_steps: 1.000}}", ["may separate thousands"]),
         ("batch_size: true", ["a whole number"]),
         ("learning_rate: cos_0.001", ["lin_0.001"]),
         ("learning_rate: lin_-1", ["above 0"]),
@@ -123,6 +153,9 @@ def test_a_bad_line_is_refused_by_file_and_line(zoo, line, phrases):
         ("-params trained_agent:123", "123 cannot be read"),
         ("-n 0", "at least 1"),
         ("-n 1,000", "whole number"),
+        ("-n 100.000", "100.000"),
+        ("-params n_steps:2.000", "may separate thousands"),
+        ("-conf hyperparams.python.example", "never runs code"),
         ("--seed 2000000005", "kept for evaluation"),
         ("--sed 1", "Did you mean --seed?"),
         ("--device abacus", "--device cpu"),
@@ -145,11 +178,30 @@ def test_an_entry_is_found_by_id_then_default():
         resolve("CartPole-v1: {n_timesteps: 1}", env="Acrobot-v1")
 
 
-@pytest.mark.parametrize("slip", ["CartPol-v1", "cartpole-v1", "CartPole_v1"])
+@pytest.mark.parametrize(
+    ("key", "env", "is_used"),
+    [
+        ("CartPole", "CartPole-v1", True),
+        ("MountainCarContinuous", "MountainCarContinuous-v0", True),
+        ("gymnasium:CartPole-v1", "CartPole-v1", True),
+        ("Lift-v1", "Lab/Lift-v1", True),
+        ("MountainCar", "MountainCarContinuous-v0", False),
+        ("CartPole", "phys2d/CartPole-v1", False),
+    ],
+)
+def test_an_entry_may_leave_out_the_version_or_the_namespace(key, env, is_used, monkeypatch):
+    monkeypatch.setitem(gym.registry, "Lab/Lift-v1", gym.envs.registration.EnvSpec("Lab/Lift-v1", "lab:Lift"))
+    text = f"default: {{n_timesteps: 1}}\n{key}: {{n_timesteps: 2}}\n"
+    assert resolve(text, env=env).budget == (2 if is_used else 1)
+    assert resolve(f"{text}{env}: {{n_timesteps: 3}}", env=env).budget == 3
+
+
+@pytest.mark.parametrize("slip", ["CartPol-v1", "cartpole-v1", "CartPole_v1", "cartpole"])
 def test_a_misspelt_entry_is_not_passed_over_for_the_default(slip):
     with pytest.raises(InputError, match=r"h\.yml:2: .*Did you mean CartPole-v1"):
         resolve(f"default: {{n_timesteps: 1}}\n{slip}: {{n_timesteps: 2}}")
-    assert resolve("default: {n_timesteps: 1}\nCartPole-v9: {n_timesteps: 2}").budget == 1
+    with pytest.warns(UserWarning, match="an entry for CartPole-v9 but none for CartPole-v1"):
+        assert resolve("default: {n_timesteps: 1}\nCartPole-v9: {n_timesteps: 2}").budget == 1
 
 
 def test_others_arguments_as_people_type_them():
@@ -177,6 +229,8 @@ def test_normalize_leaves_an_image_an_image(zoo):
 def test_an_atari_game_gets_the_atari_entry(monkeypatch):
     monkeypatch.setitem(gym.registry, "Game-v5", gym.envs.registration.EnvSpec("Game-v5", "ale_py.env:AtariEnv"))
     assert resolve("default: {n_timesteps: 1}\natari: {n_timesteps: 2}", env="Game-v5").budget == 2
+    with pytest.raises(InputError, match="Did you mean atari"):
+        resolve("default: {n_timesteps: 1}\nAtari: {n_timesteps: 2}", env="Game-v5")
 
 
 def test_rl_zoos_forms_reach_the_model(zoo):

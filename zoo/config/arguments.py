@@ -15,7 +15,7 @@ from sb3_ext.common.names import find_class
 from sb3_ext.common.schedules import linear
 from sb3_ext.common.serialization import NAMED_CLASSES
 from zoo.config.limits import LIMITS, MAY_BE_INFINITE
-from zoo.config.values import ClassName, parse_expression, parse_scalar
+from zoo.config.values import ClassName, MaybeThousands, parse_expression, parse_scalar
 from zoo.errors import InputError, suggest
 
 _PREFIXES = {"nn": "torch.nn", "th": "torch", "gym": "gymnasium"}
@@ -28,6 +28,7 @@ _BARE_NAME_MODULES = (
     "stable_baselines3.common.sb2_compat.rmsprop_tf_like",
 )
 _DECIMAL_COMMA = re.compile(r"(lin_)?-?\d+(,\d+)+([eE]-?\d+)?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.'’\s])\d{3}(\1\d{3})*")
 _KINDS: dict[Any, str] = {
     bool: "true or false",
     int: "a whole number",
@@ -102,12 +103,16 @@ def convert(name: str, value: Any, annotation: Any, origin: str) -> Any:
     # Text comes last, so that "0.1" is a number wherever a number will do.
     members = sorted(get_args(annotation), key=lambda member: member is str) if is_union else [annotation]
     if float in members or int in members:
-        _refuse_decimal_comma(name, value, origin)
+        _refuse_separators(name, value, origin)
     for member in members:
         try:
             return _convert_to(member, name, value, origin)
         except _WrongKindError:
             continue
+    if int in members and isinstance(
+        number := parse_scalar(value) if isinstance(value, str) else value, MaybeThousands
+    ):
+        raise InputError(f"{origin}: {name} is {number.doubt()}.")
     allowed = list(dict.fromkeys(kind for member in members for kind in _describe(member)))
     if not allowed or allowed == ["null"]:
         raise InputError(f"{origin}: {name} is a Python object, which a configuration cannot give.")
@@ -127,7 +132,11 @@ def _parsed(name: str, text: str, origin: str) -> Any:
         raise InputError(f"{origin}: {name}: {error}.") from None
 
 
-def _refuse_decimal_comma(name: str, value: Any, origin: str) -> None:
+def _refuse_separators(name: str, value: Any, origin: str) -> None:
+    if isinstance(value, str) and parse_scalar(value) == value and (grouped := _GROUPED.fullmatch(value)):
+        raise InputError(
+            f"{origin}: {name} is {value}, which is no number. Did you mean {value.replace(grouped[1], '_')}?"
+        )
     if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
         grouped = re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value)
         meant = value.replace(",", "_" if grouped else ".")
@@ -178,7 +187,7 @@ def _convert_free(name: Any, value: Any, origin: str) -> Any:
         return {key: _convert_free(key, item, origin) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(_convert_free(name, item, origin) for item in value)
-    return value
+    return value.undeclared(name, origin) if isinstance(value, MaybeThousands) else value
 
 
 def _number(kind: type, name: str, value: Any, origin: str) -> Any:

@@ -18,9 +18,15 @@ _SUITES = (
     ("^MinAtar/", "sb3_ext.envs.minatar", "MinAtar", install_hint("minatar")),
     # RL Zoo imports these unasked.
     ("BulletEnv-v", "pybullet_envs_gymnasium", "PyBullet", "pip install pybullet-envs-gymnasium"),
-    ("^MiniGrid-", "minigrid", "MiniGrid", "pip install minigrid"),
+    ("^(MiniGrid|BabyAI)-", "minigrid", "MiniGrid", "pip install minigrid"),
     ("^Panda(Reach|Push|Slide|PickAndPlace|Stack|Flip)", "panda_gym", "panda-gym", "pip install panda-gym"),
     ("^(highway|parking)-v", "highway_env", "HighwayEnv", "pip install highway-env"),
+    (
+        "^(Fetch|Hand(Reach|Manipulate)|Adroit|PointMaze|AntMaze)",
+        "gymnasium_robotics",
+        "Gymnasium-Robotics",
+        "pip install gymnasium-robotics",
+    ),
 )
 
 

@@ -1,16 +1,18 @@
 """Gathers a run's settings from a YAML file and the command line, each with the place where it was given."""
 
-from collections.abc import Container, Sequence
+import re
+import warnings
+from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
-from zoo.config.values import ClassName, parse_typed
+from zoo.config.values import ClassName, MaybeThousands, parse_typed
 from zoo.config.yaml_file import Located, read_yaml
 from zoo.errors import InputError, suggest
 
 # What RL Zoo keeps in a run's args.yml and this zoo in its config.yml.
-_RUN_KEYS = ("algo", "env", "seed", "n_timesteps", "gym_packages", "env_kwargs", "trained_agent")
+_RUN_KEYS = ("algo", "env", "seed", "n_timesteps", "gym_packages", "env_kwargs", "eval_env_kwargs", "trained_agent")
 
 
 def parse_pairs(pairs: Sequence[str], flag: str) -> Located:
@@ -38,6 +40,11 @@ def read_conf(path: Path) -> Located:
     """A hyperparameter file, or a run's ``config.yml`` with what RL Zoo keeps beside it."""
     if path.suffix == ".py":
         raise InputError(f"{path} is Python, and a configuration never runs code here. Write it as YAML.")
+    if len(path.parts) == 1 and path.suffix not in ("", ".yml", ".yaml", ".json") and not path.exists():
+        raise InputError(
+            f"{path} does not exist. If it names a Python module: a configuration never runs code here. "
+            "Write it as YAML."
+        )
     content = read_yaml(path)
     arguments_file = path.with_name("args.yml")
     if is_one_run(content) and "algo" not in content and path.name == "config.yml" and arguments_file.is_file():
@@ -57,31 +64,51 @@ def is_one_run(content: Located) -> bool:
 
 
 def choose_entry(
-    content: Located, path: Path, env_ids: Sequence[str], atari: bool, registered: Container[str]
+    content: Located, path: Path, env_ids: Sequence[str], atari: bool, registered: Collection[str]
 ) -> Located:
-    """The settings for an environment: those under one of its ids, else ``atari`` if it is one, else ``default``."""
+    """The settings for an environment: those under one of its names, else ``atari`` if it is one, else ``default``.
+
+    :param env_ids: its full id, and then the id as it was typed
+    """
     if is_one_run(content):
         return content.copy()
+    env_id, names = env_ids[0], _names(env_ids, registered)
+    own = [key for name in names for key in content if name in (key, str(key).rpartition(":")[2])]
+    own.sort(key=lambda key: key not in env_ids)
     for key, entry in content.items():
         if not isinstance(entry, Located | None):
             raise InputError(
                 f"{content.origins[key]}: {key} stands outside every entry. Indent it under an environment."
             )
-        if (
-            env_ids[0] not in content
-            and key not in env_ids
-            and key not in registered
-            and _is_slip(str(key), env_ids[0])
-        ):
-            raise InputError(f"{content.origins[key]}: there is no environment {key}. Did you mean {env_ids[0]}?")
-    for key in [*env_ids, *(["atari"] if atari else []), "default"]:
+        if env_id not in content and key not in own and key not in registered:
+            if _is_slip(str(key), env_id) or (not own and str(key).casefold() in map(str.casefold, names)):
+                raise InputError(f"{content.origins[key]}: there is no environment {key}. Did you mean {env_id}?")
+            if atari and not own and str(key).casefold() == "atari" and "atari" not in content:
+                raise InputError(f"{content.origins[key]}: there is no environment {key}. Did you mean atari?")
+    for key in [*own, *(["atari"] if atari else []), "default"]:
         if key in content:
             entry = (content[key] or Located()).copy()
             for name, origin in entry.only("algo", "env").origins.items():
                 raise InputError(f"{origin}: an entry does not choose the {name}. Remove the line, and pass --{name}.")
+            for other in content if not own else ():
+                if _without_version(str(other)) == _without_version(env_id):
+                    warnings.warn(
+                        f"{path} has an entry for {other} but none for {env_id}, so `{key}` is used.", stacklevel=2
+                    )
             return entry
-    listed = suggest(env_ids[0], map(str, content), list_up_to=20)
-    raise InputError(f"{path} has no entry for {env_ids[0]}, and no `default` entry.{listed}")
+    listed = suggest(env_id, map(str, content), list_up_to=20)
+    raise InputError(f"{path} has no entry for {env_id}, and no `default` entry.{listed}")
+
+
+def _names(env_ids: Sequence[str], registered: Collection[str]) -> list[str]:
+    """The ids, then the id without its version, and without its namespace unless that makes it another's."""
+    names, short = [*env_ids, _without_version(env_ids[0])], env_ids[0].rpartition("/")[2]
+    others = {*registered, *map(_without_version, registered)}
+    return names + [name for name in (short, _without_version(short)) if name not in others]
+
+
+def _without_version(env_id: str) -> str:
+    return re.sub(r"-v\d+$", "", env_id)
 
 
 def _is_slip(key: str, env_id: str) -> bool:
@@ -90,10 +117,13 @@ def _is_slip(key: str, env_id: str) -> bool:
     return not other_version and SequenceMatcher(None, key.casefold(), env_id.casefold()).ratio() >= 0.9
 
 
-def as_text(value: Any) -> Any:
+def as_text(value: Any, name: Any = "", origin: str = "env_kwargs") -> Any:
     """For an environment's arguments, where a word without quotes is text and never a class."""
     if isinstance(value, dict):
-        return {key: as_text(item) for key, item in value.items()}
+        origins = getattr(value, "origins", {})
+        return {key: as_text(item, key, origins.get(key, origin)) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(as_text(item) for item in value)
+        return type(value)(as_text(item, name, origin) for item in value)
+    if isinstance(value, MaybeThousands):
+        return value.undeclared(name, origin)
     return str(value) if isinstance(value, ClassName) else value

@@ -2,11 +2,15 @@
 
 import ast
 import re
+import warnings
 from typing import Any
+
+from zoo.errors import InputError
 
 _DIGITS = r"\d+(?:_\d+)*"
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9]\d*(?:_\d+)*)", re.ASCII)
 _FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}\.(?:{_DIGITS})?|\.{_DIGITS}|{_DIGITS}(?=[eE]))(?:[eE][-+]?\d+)?", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.000")
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(["true", "yes", "on"], True),
     **dict.fromkeys(["false", "no", "off"], False),
@@ -23,13 +27,32 @@ class ClassName(str):
     __slots__ = ()
 
 
+class MaybeThousands(float):
+    """A number written as ``100.000``. As a fraction it is 100, but as a count it may mean 100000."""
+
+    __slots__ = ()
+
+    def is_integer(self) -> bool:
+        return False
+
+    def doubt(self) -> str:
+        return f"{self:.3f}, whose point may separate thousands. Write {self:.0f} or {self:.0f}_000"
+
+    def undeclared(self, name: Any, origin: str) -> float:
+        """As an argument whose type is not known."""
+        if str(name).endswith("steps"):
+            raise InputError(f"{origin}: {name} is {self.doubt()}.")
+        warnings.warn(f"{origin}: {name} is {self.doubt()}. It is read as {self:.0f}.", stacklevel=2)
+        return float(self)
+
+
 def parse_scalar(text: str) -> Any:
     """A number, a boolean or None if that is what the text spells, and otherwise the text."""
     bare = text.strip().replace("\N{MINUS SIGN}", "-")
     if _INTEGER.fullmatch(bare):
         return int(bare)
     if _FLOAT.fullmatch(bare):
-        return float(bare)
+        return MaybeThousands(bare) if _MAYBE_THOUSANDS.fullmatch(bare) else float(bare)
     # Python's spelling only: a lower-case "none" is often the name of a mode.
     return None if bare == "None" else _WORDS.get(bare.lower(), text)
 

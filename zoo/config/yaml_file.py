@@ -1,18 +1,20 @@
 """YAML in and out. The reader keeps line numbers and builds nothing but plain data."""
 
-import codecs
 import io
 import re
 import warnings
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import Reader
 from ruamel.yaml.representer import SafeRepresenter
 
-from zoo.config.values import ClassName, parse_scalar
+from sb3_ext.common.text import open_text
+from zoo.config.values import ClassName, MaybeThousands, parse_scalar
 from zoo.errors import InputError
 
 MAX_VALUES = 200_000
@@ -22,6 +24,8 @@ MAX_CHARACTERS = 2**21
 
 _TAG = "tag:yaml.org,2002:"
 _ORDERED_DICT = "python/object/apply:collections.OrderedDict"
+_INDENT = re.compile(r"^[ \t\xa0]++(?![\r\n\0#])", re.MULTILINE)
+_KEY_WITHOUT_SPACE = re.compile(r"^[ \xa0]*+(?!\S+:[\s\0])[A-Za-z_]\w*:(?=[^\s\0:/\\])", re.MULTILINE)
 
 
 class Located(dict[Any, Any]):
@@ -54,27 +58,32 @@ class Located(dict[Any, Any]):
 def read_yaml(path: Path) -> Located:
     """The mapping in a file."""
     try:
-        with path.open("rb") as file:
-            data = file.read(5 * MAX_CHARACTERS)  # enough to be refused in any encoding
+        with open_text(path) as file:
+            text = file.read(MAX_CHARACTERS + 1)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    return parse_yaml(_decode(data), str(path))
+    return parse_yaml(text, str(path))
 
 
 def parse_yaml(text: str, label: str) -> Located:
     """The mapping in ``text``. Errors name ``label`` and the line."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{label} has over {MAX_CHARACTERS:,} characters, which is too long for a configuration.")
-    text = _repair(text)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Reader = _Reader
     try:
         with warnings.catch_warnings(action="ignore"):  # about reusing an anchor's name, which YAML allows
-            root = YAML(typ="safe", pure=True).compose(text)
+            root = yaml.compose(text)
         value = None if root is None else _Builder(label).build(root)
     except MarkedYAMLError as error:
-        mark = error.context_mark if "expected ':'" in str(error.problem) else error.problem_mark
+        mark = (
+            error.context_mark if "expected ':'" in str(error.problem) or not error.problem_mark else error.problem_mark
+        )
         line = "".join(text.split("\n")[mark.line : mark.line + 1])
         remedy = "Indent with spaces, not tabs." if "\t" in line else "Write `key: value`, indented as its neighbours."
-        raise InputError(f"{label}:{mark.line + 1}: this is not valid YAML ({error.problem}). {remedy}") from None
+        raise InputError(
+            f"{label}:{mark.line + 1}: this is not valid YAML ({error.problem or error.context}). {remedy}"
+        ) from None
     except YAMLError as error:
         raise InputError(f"{label} is not a text file of YAML ({str(error).splitlines()[0]}).") from None
     except RecursionError:
@@ -84,28 +93,27 @@ def parse_yaml(text: str, label: str) -> Located:
     return value
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+class _Reader(Reader):
+    """Lets ruamel's scanner see a space in a no-break space, in a tab that does not indent, and in ``key:value``.
 
+    The scanner finds the structure by ``peek``, and takes the values from the text itself, which stays as it is.
+    """
 
-def _repair(text: str) -> str:
-    """Mend what has only one meaning: ``key:value``, and no-break spaces or tabs where YAML wants spaces."""
-    lines, block_indent = [], None
-    for line in re.split(r"\r\n?|\n", text):
-        indent = len(line) - len(line.lstrip(" \xa0"))
-        if block_indent is None or (line.strip() and indent <= block_indent):  # a block of text is left as it is
-            line = (" " * indent + line[indent:]).rstrip(" \t\xa0")
-            line = re.sub(r"^( *[\w./-]+:)[\t\xa0]+", r"\1 ", line)
-            if not re.match(r" *\S+:( |$)", line):
-                line = re.sub(r"^( *[A-Za-z_]\w*:)(?=[^\s:/\\])", r"\1 ", line)
-            block_indent = indent if re.search(r"[:-] +[|>][-+\d]*( +#.*)?$", line) else None
-        lines.append(line)
-    return "\n".join(lines)
+    @cached_property
+    def spaces(self) -> set[int]:
+        indents = {at for match in _INDENT.finditer(self.buffer) for at in range(*match.span())}
+        tabs = {match.start() for match in re.finditer("\t", self.buffer)}
+        return (tabs - indents) | {match.start() for match in re.finditer("\xa0", self.buffer)}
+
+    @cached_property
+    def unspaced_values(self) -> set[int]:
+        return {match.end() for match in _KEY_WITHOUT_SPACE.finditer(self.buffer)}
+
+    def peek(self, index: int = 0) -> str:
+        at = self.pointer + index
+        # Only while looking ahead, so that the value keeps its first character. In a list, a:b is one item.
+        is_after_key = index > 0 and at in self.unspaced_values and self.loader.scanner.flow_context[-1:] != ["["]
+        return " " if is_after_key or at in self.spaces else super().peek(index)
 
 
 class _Builder:
@@ -191,6 +199,7 @@ class _Representer(SafeRepresenter):
 
 _Representer.add_representer(str, _Representer.text)
 _Representer.add_representer(float, _Representer.number)
+_Representer.add_representer(MaybeThousands, lambda self, data: self.represent_scalar(_TAG + "float", f"{data:.3f}"))
 _Representer.add_representer(Located, _Representer.represent_dict)
 _Representer.add_representer(tuple, lambda self, data: self.represent_sequence(_TAG + "python/tuple", data))
 _Representer.add_representer(ClassName, lambda self, data: self.represent_scalar(f"{_TAG}python/name:{data}", "", "'"))

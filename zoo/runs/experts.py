@@ -55,7 +55,8 @@ def cache_folder() -> Path:
 
 def load_expert(path: Path, config: RunConfig) -> tuple[Agent, str | None]:
     """The agent in that file, set to act in the configuration's environment, and the one that it trained on."""
-    agent, trained_on = load_agent(path, config.settings.only("env", "gym_packages", "eval_max_steps"), device=None)
+    overrides = config.settings.only("env", "gym_packages", "eval_max_steps", "vecnormalize")
+    agent, trained_on = load_agent(path, overrides, device=None)
     if agent.config.env_kwargs != config.env_kwargs:
         print(
             f"The expert trained with the env_kwargs {agent.config.env_kwargs}, but acts with {config.env_kwargs}.",

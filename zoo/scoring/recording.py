@@ -9,10 +9,9 @@ import gymnasium as gym
 from sb3_ext.demos import DemonstrationError, Demonstrations, Episode, Recorder
 from zoo.agents.agent_file import Agent
 from zoo.agents.fit import check_spaces
-from zoo.config.options import EVAL_WIDTH
 from zoo.config.run_config import RunConfig
 from zoo.errors import RunError, blame_run
-from zoo.scoring.episodes import Scorer
+from zoo.scoring.episodes import Scorer, Scores
 
 
 def record(
@@ -32,10 +31,10 @@ def record(
     played: list[Episode] = []
     with closing(Scorer(agent.config, **taps)) as scorer, blame_run("The recording failed"):
         check_spaces(agent.model, trained_on, scorer.env, agent.config.env)
-        for first in range(0, episodes, EVAL_WIDTH):
-            count = min(EVAL_WIDTH, episodes - first)
-            scorer.score(agent, count, seed + first, deterministic)
-            played += [episode for recorder in recorders[:count] for episode in recorder.pop_episodes()]
+        for batch in scorer.batches(agent, Scores(seed, deterministic, scorer.stage.cap), episodes):
+            for _ in batch:
+                pass
+            played += [episode for recorder in recorders for episode in recorder.pop_episodes()]
     task = describe_task(agent.config) | ({} if wrapped else {"env_wrapper": None})
     metadata = task | {"algo": agent.config.spec.name, "seed": seed, "deterministic": deterministic}
     try:
