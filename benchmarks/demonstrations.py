@@ -1,6 +1,7 @@
 """Time and memory to load demonstrations in each format, against their arrays' size and against numpy.load.
 
 Each load has a new process. Needs the `benchmark` and `imitation` extras, Linux, and an idle machine.
+To time another version's readers: PYTHONPATH=ITS_CHECKOUT python benchmarks/demonstrations.py
 """
 
 import argparse
@@ -86,7 +87,9 @@ def measure(path: Path, with_numpy: bool = False) -> tuple[float, int, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=1_000_000)
-    steps = parser.parse_args().steps
+    parser.add_argument("--formats", nargs="+", choices=WRITERS, default=list(WRITERS))
+    arguments = parser.parse_args()
+    steps = arguments.steps
     context = get_context("forkserver")
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         context.set_forkserver_preload(["minari", "pyarrow", "pandas", "h5py", "sb3_ext.demos"])
@@ -94,15 +97,18 @@ def main() -> None:
         def best(path: Path, with_numpy: bool = False) -> tuple[float, int, int]:
             return min(pool.submit(measure, path, with_numpy).result() for _ in range(3))
 
-        for name, write in WRITERS.items():
+        for count in (LENGTH, steps):
+            make(count).save(Path(scratch, f"{count}-plain.npz"))
+        for name in arguments.formats:
             paths = {count: Path(scratch, f"{count}-{name}") for count in (LENGTH, steps // 4, steps)}
             for count, path in paths.items():
-                write(make(count), path)
-            quarter, (seconds, peak, size) = best(paths[steps // 4])[0], best(paths[steps])
-            plain = best(Path(scratch, f"{steps}-own.npz"), with_numpy=True)[0]
+                WRITERS[name](make(count), path)
+            (quarter, quarter_peak, _), (seconds, peak, size) = best(paths[steps // 4]), best(paths[steps])
+            plain = best(Path(scratch, f"{steps}-plain.npz"), with_numpy=True)[0]
             print(
                 f"{name:17} {seconds:6.3f} s, {seconds / plain:5.1f} × numpy.load, {seconds / quarter:4.1f} × the time "
-                f"of a quarter; peak {peak / 2**20:4.0f} MiB, {peak / size:.2f} × the arrays"
+                f"of a quarter; peak {peak / 2**20:4.0f} MiB, {peak / size:.2f} × the arrays, "
+                f"{peak / max(quarter_peak, 1):.1f} × the peak of a quarter"
             )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -115,12 +116,15 @@ class Demonstrations:
 
     @classmethod
     def from_episodes(cls, episodes: Iterable[Episode], **fields: Any) -> Self:
-        """Join episodes. ``fields`` are those from ``tells_timeouts`` on."""
+        """Join episodes. ``fields`` are those from ``tells_timeouts`` on.
+
+        If only some have a final observation, the others are treated as in ``completed``.
+        """
         source = fields.get("source", cls.source)
         columns: Any = None
-        lengths, terminated, layout = [], [], None
+        lengths, terminated, has_final, layout = [], [], [], None
         for index, episode in enumerate(episodes):
-            parts = _split(episode, f"{source}: episode {index}")
+            parts, is_whole = _split(episode, f"{source}: episode {index}")
             if _layout(parts) != (layout := layout or _layout(parts)):
                 raise DemonstrationError(
                     f"{source}: episode {index}, step 0 has {_in_words(_layout(parts))}, but episode 0 has "
@@ -130,10 +134,21 @@ class Demonstrations:
             trees.map_leaves(trees.Growing.add, columns, parts)
             lengths.append(len(parts["actions"]))
             terminated.append(episode.terminated)
+            has_final.append(is_whole)
         if columns is None:
             raise DemonstrationError(f"{source}: there is no episode; it is empty.")
         arrays = trees.map_leaves(trees.Growing.array, columns)
-        return cls(lengths=np.array(lengths), terminated=np.array(terminated), **arrays, **fields)
+        if not any(has_final):
+            del arrays["final_observations"]
+        demos = cls(lengths=np.array(lengths), terminated=np.array(terminated), **arrays, **fields)
+        if all(has_final) or not any(has_final):
+            return demos
+        warnings.warn(
+            f"{source}: episode {has_final.index(False)} lacks the observation after its last action, which others "
+            "have. Such an episode loses its last step, unless it terminated.",
+            stacklevel=2,
+        )
+        return demos._without_last_steps(~(demos.terminated | has_final), demos.final_observations)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -213,9 +228,13 @@ class Demonstrations:
             return self
         if (self.lengths == 1).all() and not self.terminated.any():
             return replace(self, terminated=np.ones(len(self), dtype=bool), final_observations=self.observations)
+        return self._without_last_steps(~self.terminated, trees.rows(self.observations, self.ends - 1))
+
+    def _without_last_steps(self, shortened: np.ndarray, final_observations: Tree) -> Self:
+        """``shortened``, [E], marks the episodes that give up a step. Those that have no other are dropped."""
         kept_steps = np.ones(self.n_steps, dtype=bool)
-        kept_steps[self.ends - 1] = self.terminated
-        lengths = self.lengths - ~self.terminated
+        kept_steps[self.ends - 1] = ~shortened
+        lengths = self.lengths - shortened
         kept = lengths > 0
         return replace(
             self,
@@ -223,7 +242,7 @@ class Demonstrations:
             actions=self.actions[kept_steps],
             lengths=lengths[kept],
             terminated=self.terminated[kept],
-            final_observations=trees.rows(self.observations, self.ends[kept] - 1),
+            final_observations=trees.rows(final_observations, kept),
             rewards=_some(self.rewards, kept_steps),
             names=_some(self.names, kept),
         )
@@ -278,8 +297,8 @@ def _in_words(layout: dict[str, tuple[int, ...]]) -> str:
     return ", ".join(f"{name} of the shape {shape}" for name, shape in zip(names, layout.values(), strict=True))
 
 
-def _split(episode: Episode, where: str) -> dict[str, Tree]:
-    """An episode's part of each field that it has."""
+def _split(episode: Episode, where: str) -> tuple[dict[str, Tree], bool]:
+    """An episode's part of each field, and whether it has a final observation. If not, its last one stands in."""
     if isinstance(episode.actions, dict | tuple):
         raise DemonstrationError(f"{where} has dictionaries or tuples for actions, which no learner takes.")
     try:
@@ -298,10 +317,9 @@ def _split(episode: Episode, where: str) -> dict[str, Tree]:
             f"{where} has {count:,} observations for {steps:,} actions; it is cut off at step {min(count, steps):,}."
         )
     parts = {"observations": trees.rows(observations, slice(steps)), "actions": actions}
-    if counts == {steps + 1}:
-        parts["final_observations"] = trees.rows(observations, slice(steps, None))
+    parts["final_observations"] = trees.rows(observations, slice(-1, None))
     if episode.rewards is not None:
         if np.size(episode.rewards) != steps:
             raise DemonstrationError(f"{where} has {np.size(episode.rewards):,} rewards for {steps:,} actions.")
         parts["rewards"] = np.ravel(episode.rewards)
-    return parts
+    return parts, counts == {steps + 1}

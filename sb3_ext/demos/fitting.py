@@ -11,6 +11,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_ext.common.compat import first_values
 from sb3_ext.demos.demonstrations import Demonstrations
+from sb3_ext.demos.tasks import split_at_time_limit, warn_of_other_kwargs
 from sb3_ext.demos.trees import Tree
 
 # How far outside a Box a value may lie, as a share of its width. A log rounds its actions, and environments do not
@@ -23,11 +24,14 @@ def fit_demonstrations(
 ) -> Demonstrations:
     """The demonstrations in these spaces, or a ``DemonstrationError``. Arrays that already fit are not copied.
 
-    :param spec: the environment's, whose id is checked, and whose time limit tells time-outs from terminations
+    :param spec: the environment's. Its id and arguments are checked, and its time limit finds the time-outs.
     """
     named = spec is not None and demos.env_id is not None
     if spec is not None and demos.env_id is not None and _task(spec.id) != _task(demos.env_id):
         raise demos.error(f"they are of {demos.env_id}, not of {spec.id}")
+    if spec is not None:
+        warn_of_other_kwargs(demos, spec)
+    demos = split_at_time_limit(demos, spec)
     vouched = named or demos.observation_space == observation_space
     fields: dict[str, Any] = {
         "observations": _fit(demos, "observation", demos.observations, observation_space, False, vouched),

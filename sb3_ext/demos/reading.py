@@ -2,6 +2,7 @@
 
 import csv
 import pickle
+import warnings
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -75,6 +76,9 @@ def _read_path(path: Path, source: str, trust_pickle: bool) -> Demonstrations:
             return minari_sets.read_minari(data, source)
         for folder in (path, path / "train"):  # the second is a split of a DatasetDict
             if (folder / imitation_files.FOLDER_MARK).is_file():
+                for other in sorted(path.glob(f"*/{imitation_files.FOLDER_MARK}")) if folder != path else ():
+                    if other.parent != folder:
+                        warnings.warn(f"{source}: the split train is read, and not {other.parent.name}.", stacklevel=2)
                 return imitation_files.read_imitation_folder(folder, source)
         raise DemonstrationError(f"{source} is a folder, but neither a Minari data set nor one that imitation saved.")
     with path.open("rb") as file:
@@ -86,7 +90,7 @@ def _read_path(path: Path, source: str, trust_pickle: bool) -> Demonstrations:
     if start.startswith(b"\x80"):
         if not trust_pickle:
             raise _pickled(source)
-        return replace(load_demonstrations(pickle.loads(path.read_bytes())), source=source)
+        return replace(load_demonstrations(_unpickle(path, source)), source=source)
     from sb3_ext.demos.formats.table import read_table  # pyarrow is slow to import
 
     return read_table(path, source)
@@ -104,6 +108,14 @@ def _read_npz(path: Path, source: str, trust_pickle: bool) -> Demonstrations:
         if "[Content_Types].xml" in arrays or "mimetype" in arrays:
             raise DemonstrationError(f"{source} is a spreadsheet. Save it as CSV.")
         return flat.read_flat(arrays, source)
+
+
+def _unpickle(path: Path, source: str) -> Any:
+    with path.open("rb") as file:
+        content = pickle.load(file)
+        if file.read(1) == pickle.PROTO:
+            raise DemonstrationError(f"{source} holds several pickles, one after another. Save them as one list.")
+    return content
 
 
 def _pickled(source: str) -> DemonstrationError:

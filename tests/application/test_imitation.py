@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -51,6 +52,17 @@ def test_a_recording_is_under_the_wrappers_unless_asked(zoo):
     assert "made with the env_kwargs None" in zoo.train("bc", "Pendulum-v1", "--demos a --env-kwargs g:5").err
     assert zoo.train("advil", "Pendulum-v1", "--demos b", env_wrapper=RESCALED).status == 0
     assert zoo.train("dagger", "Pendulum-v1", f"--expert {run}").is_refusal("env_wrapper", "RescaleAction")
+
+
+def test_episodes_are_counted_after_they_are_split_at_the_time_limit(zoo):
+    np.savez("flat.npz", observations=np.zeros((1000, 3)), actions=np.zeros(1000), terminals=np.zeros(1000))
+    given = zoo.train("advil", "Pendulum-v1", "--demos flat.npz --n-demos 3").result["given"]
+    assert (given["demonstrations"], given["expert_labels"]) == (3, 600)
+
+
+def test_a_wrapper_that_only_the_demonstrations_had_is_named(zoo):
+    replace(scripted(gym.make("Pendulum-v1")), metadata={"env_wrapper": [{"ClipReward": {}}]}).save("demos.npz")
+    assert "made with the env_wrapper [{'ClipReward'" in zoo.train("advil", "Pendulum-v1", "--demos demos.npz").err
 
 
 @pytest.mark.parametrize("kind", ["npz", "imitation", "minari"])

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -257,3 +258,73 @@ def test_episodes_of_one_step_and_nothing_else_give_terminal_transitions():
 def test_an_environment_that_is_registered_as_a_class_can_be_exported():
     export_minari(scripted(gym.make("Shapes-v0")), "set")
     assert load_demonstrations("set").env_id == "Shapes-v0"
+
+
+@pytest.mark.parametrize(
+    ("marks", "terminated"),
+    [
+        ({"done": [0, 0, 1, 0, 0]}, [True, False]),
+        ({"terminals": [0] * 5, "dones": [0, 0, 1, 0, 1]}, [False, False]),
+        ({"terminateds": [0, 0, 0, 0, 1], "truncateds": [0, 0, 1, 0, 0]}, [False, True]),
+        ({"episode_starts": [1, 0, 0, 1, 0]}, [False, False]),
+        ({"episode": [7, 7, 7, 4, 4], "timeout": 1000}, [False, False]),
+        ({"next_obs": FLAT["next_observations"]}, [False, False]),
+    ],
+)
+def test_other_libraries_marks_end_an_episode(marks, terminated):
+    demos = load_demonstrations({"observations": FLAT["observations"], "actions": FLAT["actions"]} | marks)
+    assert (demos.lengths.tolist(), demos.terminated.tolist()) == ([3, 2], terminated)
+
+
+def test_without_timeouts_episodes_are_split_at_the_time_limit():
+    terminals = np.isin(np.arange(900), [49, 499])
+    arrays = {"observations": np.zeros((900, 3)), "actions": np.zeros(900), "terminals": terminals}
+    load_demonstrations(arrays).save("saved.npz")
+    for source in (arrays, "saved.npz"):
+        with pytest.warns(UserWarning, match="split every 200 steps"):
+            demos = fitted(load_demonstrations(source))
+        assert demos.lengths.tolist() == [50, 200, 200, 50, 200, 200]
+        assert demos.terminated.tolist() == [1, 0, 0, 1, 0, 0]
+    with pytest.warns(UserWarning, match="episode 1, step 200 lies past the environment's time limit"):
+        assert fitted(load_demonstrations(arrays | {"timeouts": np.zeros(900)})).lengths.tolist() == [50, 450, 400]
+
+
+def test_only_the_episodes_that_lack_a_final_observation_lose_a_step():
+    def episode(observations, steps, terminated=False):
+        return Episode(np.array(observations)[:, None], np.zeros(steps), np.ones(steps), terminated)
+
+    episodes = [episode([0, 1, 2], 3), episode([3, 4, 5], 2), episode([6, 7], 2, True), episode([8], 1)]
+    with pytest.warns(UserWarning, match="episode 0 lacks the observation after its last action"):
+        demos = load_demonstrations(episodes)
+    steps = demos.transitions()
+    assert (demos.returns.tolist(), steps.observations.ravel().tolist()) == ([2, 2, 2], [0, 1, 3, 4, 6, 7])
+    assert steps.next_observations.ravel().tolist() == [1, 2, 4, 5, 7, 7]
+
+
+def test_what_a_minari_set_was_made_with_is_kept_and_compared(monkeypatch, tmp_path):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = gym.make("Pendulum-v1", g=2.0, max_episode_steps=2, render_mode="rgb_array")
+    env = gym.wrappers.RecordEpisodeStatistics(gym.wrappers.ClipAction(env))
+    steps = {"rewards": [0.0] * 2, "terminations": [False] * 2, "truncations": [False, True], "infos": {}}
+    episodes = [
+        minari.data_collector.EpisodeBuffer(observations=np.zeros((n, 3)), actions=np.zeros((2, 1)), **steps)
+        for n in (3, 2)
+    ]
+    minari.create_dataset_from_buffers("light-v0", episodes, env=env)
+    demos = load_demonstrations("light-v0")
+    assert demos.lengths.tolist() == [2, 1]
+    assert demos.metadata == {"env_kwargs": {"g": 2.0, "max_episode_steps": 2}, "env_wrapper": [{"ClipAction": {}}]}
+    with warnings.catch_warnings(action="error"):
+        fit_demonstrations(demos, env.observation_space, env.action_space, env.spec)
+    with pytest.warns(UserWarning, match="made with the env_kwargs {'g': 2.0, .*this environment's are None"):
+        fit_demonstrations(demos, env.observation_space, env.action_space, gym.spec("Pendulum-v1"))
+
+
+def test_what_follows_the_first_pickle_or_split_is_not_dropped_in_silence():
+    Path("demos.pkl").write_bytes(pickle.dumps(FLAT) * 2)
+    with pytest.raises(DemonstrationError, match="several pickles"):
+        load_demonstrations("demos.pkl", trust_pickle=True)
+    for split in ("train", "test"):
+        export_imitation(load_demonstrations(FLAT), f"set/{split}")
+    with pytest.warns(UserWarning, match="the split train is read, and not test"):
+        load_demonstrations("set")

@@ -1,6 +1,7 @@
 """What an imitation learner is given: demonstrations, an expert to ask, or controllers to drive."""
 
 import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.common.extras import MissingExtraError
 from sb3_ext.demos import DemonstrationError, Demonstrations, fit_demonstrations, load_demonstrations
+from sb3_ext.demos.tasks import split_at_time_limit
 from sb3_ext.envs.scripted_expert import ScriptedExpert, record_expert
 from sb3_ext.envs.subgoals import find_subgoals, has_subgoals
 from zoo.agents.agent_file import Agent
@@ -18,7 +20,7 @@ from zoo.agents.views import Teacher, as_seen
 from zoo.config.options import DEMO_SEED
 from zoo.config.run_config import SCRIPTED, RunConfig
 from zoo.config.trust import trusts_pickle
-from zoo.errors import InputError, blame_input
+from zoo.errors import InputError, PlainWarnings, blame_input
 from zoo.runs.experts import Trainer, check_wrappers, find_expert, load_expert
 from zoo.runs.folder import RunFolder
 from zoo.scoring.provenance import given_to
@@ -61,7 +63,10 @@ class Teaching:
         if resumed and resumed.demonstrations.exists():
             teaching.demos = teaching._read(str(resumed.demonstrations), None, config)
         elif settings.get("demos"):
-            teaching.demos = teaching._read(str(settings["demos"]), count, config)
+            with warnings.catch_warnings():
+                if not isinstance(warnings.showwarning, PlainWarnings):  # they belong to the run's output
+                    warnings.showwarning = PlainWarnings()
+                teaching.demos = teaching._read(str(settings["demos"]), count, config)
         episodes = 0 if teaching.demos is not None else count or (0 if asks else DEFAULT_EPISODES)
         # Learners with one seed get the same episodes, and those with another get others.
         seed = DEMO_SEED + config.seed % 900_000 * 1000
@@ -143,6 +148,7 @@ class Teaching:
         except (DemonstrationError, MissingExtraError) as error:
             is_run = Path(source).is_dir() and RunFolder.find(Path(source))
             raise InputError(f"{source} is a run. Pass it as --expert." if is_run else str(error)) from error
+        demos = split_at_time_limit(demos, self.task.spec)  # before episodes are counted
         if count and count > len(demos):
             raise InputError(
                 f"{config.settings.origins['n_demos']}: n_demos is {count:,}, but {source} has {demos.summary()}."
@@ -150,12 +156,10 @@ class Teaching:
         wanted = "subgoals" if self.controllers else "actions"
         if (held := demos.metadata.get("labels", wanted)) != wanted:
             raise InputError(f"{source} holds {held}, but {config.spec.name} learns {wanted} in {config.env}.")
-        demos = self._fitted(demos[:count])
-        for key, own in describe_task(config).items():
-            if (made_with := demos.metadata.get(key, own) or None) != (own or None):
-                message = f"{source} was made with the {key} {made_with}, but this run's is {own or None}."
-                print(message, file=sys.stderr)
-        return demos
+        own = describe_task(config)["env_wrapper"]
+        if (made_with := demos.metadata.get("env_wrapper", own)) != own:
+            print(f"{source} was made with the env_wrapper {made_with}, but this run's is {own}.", file=sys.stderr)
+        return self._fitted(demos[:count])
 
     def _fitted(self, demos: Demonstrations) -> Demonstrations:
         try:

@@ -10,10 +10,17 @@ from sb3_ext.common.archives import check_unpacked_size
 from sb3_ext.common.extras import require
 from sb3_ext.demos import trees
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations
+from sb3_ext.demos.tasks import UNMARKED_TIMEOUTS
 
-# D4RL's name, then those that other libraries give the same flags.
-_TERMINALS = ("terminals", "terminations", "terminated", "dones")
-_TIMEOUTS = ("timeouts", "truncations", "truncated")
+# D4RL's name, then those that other libraries give the same array.
+_TERMINALS = ("terminals", "terminations", "terminated", "terminateds", "terminal", "is_terminal")
+_TIMEOUTS = ("timeouts", "truncations", "truncated", "truncateds", "timeout")
+_DONES = ("dones", "done", "episode_terminals", "is_last")  # true at a time-out too
+_STARTS = ("episode_starts", "episode_start", "is_first")
+_EPISODES = ("episode", "episode_id", "episode_ids", "episode_index")
+_REWARDS = ("rewards", "reward")
+_STRICT = (*_TERMINALS[:3], *_TIMEOUTS[:3], "dones")
+_FOLLOWING = ("next_observations", "next_obs")
 
 
 def read_hdf5(path: Path, source: str) -> Demonstrations:
@@ -27,7 +34,7 @@ def read_hdf5(path: Path, source: str) -> Demonstrations:
 
 
 def read_flat(arrays: Mapping[str, Any], source: str) -> Demonstrations:
-    """An episode ends at a flag, at the last row, and where ``next_observations`` is not the next row's."""
+    """An episode ends at a mark, at the last row, and where ``next_observations`` is not the next row's."""
     observations, actions = _tree(arrays, "observations"), _tree(arrays, "actions")
     if observations is None or actions is None:
         raise DemonstrationError(
@@ -37,12 +44,23 @@ def read_flat(arrays: Mapping[str, Any], source: str) -> Demonstrations:
     if count == 0:
         raise DemonstrationError(f"{source}: there is no episode; it is empty.")
     terminals, timeouts = (_flags(arrays, names, count, source) for names in (_TERMINALS, _TIMEOUTS))
-    terminated = np.zeros(count, dtype=bool) if terminals is None else terminals
-    if timeouts is not None and _present(arrays, _TERMINALS) == "dones":
-        terminated &= ~timeouts
-    ends = terminated.copy() if timeouts is None else terminated | timeouts
+    dones, starts = (_flags(arrays, names, count, source) for names in (_DONES, _STARTS))
+    episodes = next((np.ravel(arrays[name]) for name in _EPISODES if np.size(arrays.get(name, ())) == count), None)
+    changes = None if episodes is None else episodes != np.roll(episodes, -1)
+    marks = [
+        mark
+        for mark in (timeouts, dones, changes, starts if starts is None else np.roll(starts, -1))
+        if mark is not None
+    ]
+    never = np.zeros(count, dtype=bool)
+    terminated = terminals
+    if terminated is None:
+        terminated = never if dones is None else dones & ~(never if timeouts is None else timeouts)
+    ends = np.logical_or.reduce([terminated, *marks])
     ends[-1] = True
-    rewards = _tree(arrays, "rewards")
+    rewards, following = (_first_tree(arrays, names) for names in (_REWARDS, _FOLLOWING))
+    # Many writers leave time-outs out of dones.
+    is_unmarked = following is None and all(mark is None for mark in (timeouts, starts, changes))
 
     def build(final: trees.Tree) -> Demonstrations:
         last = np.flatnonzero(ends)
@@ -53,11 +71,12 @@ def read_flat(arrays: Mapping[str, Any], source: str) -> Demonstrations:
             terminated[last],
             final,
             rewards[:, 0] if np.shape(rewards)[1:] == (1,) else rewards,
-            tells_timeouts=terminals is None or timeouts is not None,
+            tells_timeouts=timeouts is not None or (terminals is None and dones is None),
+            metadata={UNMARKED_TIMEOUTS: True} if is_unmarked else {},
             source=source,
         )
 
-    demos, following = build(None), _tree(arrays, "next_observations")
+    demos = build(None)
     if following is None:
         return demos
     shapes = [[(path, array.shape) for path, array in trees.leaves(tree)] for tree in (observations, following)]
@@ -80,12 +99,14 @@ def _tree(arrays: Mapping[str, Any], name: str) -> trees.Tree:
     return {key: _tree(value, key) for key in value} if isinstance(value, Mapping) else np.asarray(value)
 
 
-def _present(arrays: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
-    return next((name for name in names if name in arrays), None)
+def _first_tree(arrays: Mapping[str, Any], names: tuple[str, ...]) -> trees.Tree:
+    return next((tree for name in names if (tree := _tree(arrays, name)) is not None), None)
 
 
 def _flags(arrays: Mapping[str, Any], names: tuple[str, ...], count: int, source: str) -> np.ndarray | None:
-    if (name := _present(arrays, names)) is None:
+    # An array of a rarer name may mean something else, so it counts only if it fits.
+    fitting = (name for name in names if name in arrays and (name in _STRICT or _is_flags(arrays[name], count)))
+    if (name := next(fitting, None)) is None:
         return None
     flags = np.ravel(arrays[name])
     if len(flags) != count:
@@ -96,3 +117,7 @@ def _flags(arrays: Mapping[str, Any], names: tuple[str, ...], count: int, source
         row = int(wrong.argmax())
         raise DemonstrationError(f"{source}: row {row:,} of {name} is {flags[row]}, but it must be true or false.")
     return flags.astype(bool)
+
+
+def _is_flags(array: Any, count: int) -> bool:
+    return np.size(array) == count and bool(np.isin(array, (0, 1)).all())

@@ -12,6 +12,7 @@ import numpy as np
 from sb3_ext.common.extras import require
 from sb3_ext.common.files import atomic_folder
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations, Episode
+from sb3_ext.demos.tasks import task_of
 
 _METADATA = "metadata.json"
 _OWN_FACTS = "sb3_ext"  # a key of the metadata, for what Minari has no place for
@@ -59,7 +60,7 @@ def from_minari(dataset: Any, source: str) -> Demonstrations:
         env_id=facts.get("env_id") or (dataset.env_spec.id if dataset.env_spec else None),
         observation_space=dataset.observation_space,
         action_space=dataset.action_space,
-        metadata=facts.get("metadata", {}),
+        metadata=facts.get("metadata") or (task_of(dataset.env_spec) if dataset.env_spec else {}),
         source=source,
     )
 
