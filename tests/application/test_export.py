@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.nests import flatten
@@ -116,3 +119,15 @@ def test_what_it_refuses(zoo):
     assert zoo(f"export {run} -o a.onnx --stochastic").is_refusal("does not take --stochastic")
     Path("a.onnx").write_text("mine")
     assert zoo(f"export {run} -o a.onnx").is_refusal("--force")
+
+
+def test_a_plain_zip_is_exported_with_its_statistics_for_any_batch(zoo):
+    env = VecNormalize(make_vec_env("Pendulum-v1"))
+    (model := PPO("MlpPolicy", env, n_steps=32, batch_size=32, seed=0).learn(32)).save("agent")
+    assert zoo("export agent --env Pendulum-v1 -o policy.onnx").is_refusal("--vecnormalize")
+    env.save("vecnormalize.pkl")
+    session = onnxruntime.InferenceSession(zoo("export agent --env Pendulum-v1 -o policy.onnx").folder)
+    observations = np.random.default_rng(0).normal(size=(100_001, 3)).astype(np.float32)
+    (actions,) = session.run(None, {"observation": observations})
+    assert session.get_inputs()[0].shape == ["batch", 3]
+    np.testing.assert_allclose(actions, model.predict(env.normalize_obs(observations), deterministic=True)[0], atol=1e-6)

@@ -146,6 +146,7 @@ def test_statistics_beside_a_plain_zip_are_used(zoo, plain, model, statistics):
         "enjoy {} --no-render -n 2",
         "record {} --episodes 1 --max-steps 2 --force -o demos.npz",
         f"train {TINY_RUN} -i {{}}",
+        "train --algo advil -n 1 --n-demos 1 --final-episodes 1 --expert {}",
     ],
 )
 def test_a_zip_without_its_statistics_is_refused_until_the_user_decides(zoo, plain, line):
@@ -306,6 +307,15 @@ def test_an_ant_is_shown_contact_forces_only_if_it_saw_them(zoo, variance):
     seen = np.array([env.step(np.zeros((1, 8)))[0][0] for _ in range(30)])
     assert seen[:, :27].any()
     assert seen[:, 27:].any() == bool(variance)
+
+
+@pytest.mark.skipif(not find_spec("ale_py") or gym.__version__ < "1", reason="needs the extra, and Gymnasium 1")
+def test_an_atari_agent_skips_as_many_frames_on_another_id(zoo):
+    PPO("MlpPolicy", gym.make("ale_py:PongNoFrameskip-v4", obs_type="ram")).save("own/agent.zip")
+    run = as_run("run", "PongNoFrameskip-v4", "env_wrapper: stable_baselines3.common.atari_wrappers.MaxAndSkipEnv")
+    _, env = load_run(run, env="ALE/Pong-v5", env_kwargs={"obs_type": "ram"})
+    env.reset()
+    assert env.step(np.array([0]))[3][0]["episode_frame_number"] == 4
 
 
 def logged_run(name, env="Toy-v0", steps=30, arguments=""):

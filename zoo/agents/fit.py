@@ -42,8 +42,8 @@ def _same_bounds(own: Any, given: Any) -> bool:
         return all(_same_bounds(part, given[key]) for key, part in own.spaces.items())
     if not isinstance(own, spaces.Box):
         return True
-    bounds = (np.array([space.low, space.high], float).clip(-_NO_BOUND, _NO_BOUND) for space in (own, given))
-    return np.allclose(*bounds)
+    before, now = (np.array([space.low, space.high], float).clip(-_NO_BOUND, _NO_BOUND) for space in (own, given))
+    return np.allclose(before, now)
 
 
 def _how_to_wrap(own: spaces.Space, given: spaces.Space) -> str:
