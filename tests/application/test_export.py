@@ -130,4 +130,6 @@ def test_a_plain_zip_is_exported_with_its_statistics_for_any_batch(zoo):
     observations = np.random.default_rng(0).normal(size=(100_001, 3)).astype(np.float32)
     (actions,) = session.run(None, {"observation": observations})
     assert session.get_inputs()[0].shape == ["batch", 3]
-    np.testing.assert_allclose(actions, model.predict(env.normalize_obs(observations), deterministic=True)[0], atol=1e-6)
+    np.testing.assert_allclose(
+        actions, model.predict(env.normalize_obs(observations), deterministic=True)[0], atol=1e-6
+    )
