@@ -385,5 +385,5 @@ def test_enjoys_flags_from_rl_zoo(zoo):
 @pytest.mark.slow
 def test_what_compiled_code_prints_stays_out_of_the_json(zoo):
     train(make_vec_env(ENV)).save("agent")
-    Path("noisy.py").write_text("import os\nos.write(1, b'build time')")
+    Path("noisy.py").write_text("import ctypes\nctypes.CDLL(None).printf(b'build time')")
     assert finish(zoo.launch(f"evaluate agent --env noisy:{ENV} {SCORE}")).json["env"] == ENV

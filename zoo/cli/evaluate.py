@@ -1,9 +1,11 @@
 """Score an agent on fixed seeds."""
 
 import argparse
+import ctypes
 import os
 import sys
-from contextlib import closing, redirect_stdout
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext, redirect_stdout
 from typing import TYPE_CHECKING
 
 from zoo.cli.agent_choice import add_agent_arguments, is_deterministic, open_agent
@@ -30,19 +32,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.json and sys.stdout is sys.__stdout__:
-        _reserve_stdout()
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), _native_output_to_stderr() if args.json else nullcontext():
         agent, scorer = open_agent(args, args.n_eval_envs)
         with closing(scorer):
             report = rate_run(args, agent, scorer) if args.elo else _score(args, agent, scorer)
     print(report)
 
 
-def _reserve_stdout() -> None:
-    """From now on, what compiled code prints goes to standard error. PyBullet's is not flushed until the exit."""
-    sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+@contextmanager
+def _native_output_to_stderr() -> Iterator[None]:
+    """Compiled code, such as PyBullet, prints past ``sys.stdout``, and C holds that back until it is flushed."""
+    kept = os.dup(1)
     os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _score(args: argparse.Namespace, agent: "Agent", scorer: "Scorer") -> str:
