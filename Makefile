@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 DEVICE ?= cpu
-BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# The --index-url that PyTorch's install page gives for a build of torch, such as the small one for the CPU.
+TORCH_INDEX ?=
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary --constraint constraints.txt
 PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-page test-long test-oldest test-wheel test-installs lint benchmark studies imitation
@@ -57,11 +59,15 @@ studies: $(VENV)/.benchmark
 
 imitation: $(VENV)/.core $(VENV)/.imitation
 
-$(BIN)/python:
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed: make PYTHON=...')"
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.torch: | $(VENV)/pyvenv.cfg
+	$(if $(TORCH_INDEX),$(INSTALL) --index-url $(TORCH_INDEX) torch)
+	touch $@
+
+$(VENV)/.core: pyproject.toml constraints.txt | $(VENV)/.torch
 	$(INSTALL) --editable .
 	touch $@
 
@@ -76,6 +82,6 @@ $(VENV)/.peer: Makefile | $(VENV)/.core
 	$(INSTALL) rl-zoo3
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.benchmark: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.test $(VENV)/.lint $(VENV)/.benchmark: $(VENV)/.%: pyproject.toml constraints.txt | $(VENV)/.torch
 	$(INSTALL) --editable ".[$*]"
 	touch $@
