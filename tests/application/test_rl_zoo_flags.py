@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.driver import ROOT, same, weights
-from zoo.cli import train
+from zoo.cli import enjoy, train
 from zoo.cli.parsing import Parser
 from zoo.errors import InputError
 
@@ -49,7 +49,7 @@ def uses(action):
 
 
 @pytest.mark.skipif(PEER is None, reason="rl-zoo3 needs the current SB3")
-@pytest.mark.parametrize(("command", "module", "least"), [("train", train, 40)])
+@pytest.mark.parametrize(("command", "module", "least"), [("train", train, 40), ("enjoy", enjoy, 20)])
 def test_each_flag_is_taken_or_its_replacement_is_named(command, module, least):
     theirs, ours = peers_parser(command), Parser(prog=command)
     module.add_arguments(ours)

@@ -109,6 +109,7 @@ def test_a_variant_that_changes_nothing_is_no_second_run(zoo):
         ("seeds: 1", "seeds: 0", "suite.yml:12: seeds is 0"),
         ("seeds: 1", "seeds: [0, 2000000000]", "kept for evaluation"),
         ("seeds: 1", "seeds: [0, -1]", "seed is -1"),
+        ("seeds: 1", "seeds: 1.000", "seeds is"),
         ("seeds: 1", "seeds:", "seeds is empty"),
         ("seeds: 1", "demos: absent.npz", "absent.npz"),
         ("seeds: 1", "env_kwargs: {wind: 1}", "wind"),

@@ -59,7 +59,7 @@ class Request:
             settings.put("seed", secrets.randbelow(1_000_000), "a random seed")
         config = check(settings)
         # An agent that is trained on, and a run that is repeated, keep the frame skip that they had.
-        if "format" not in settings and (self.inherited or {}).get("env") != config.env:
+        if "format" not in settings and (self.inherited or Located()).get("env") != config.env:
             config = without_double_skip(config)
         for key in config.env_kwargs.keys() & TRAINING_TABLE if config.spec.self_play else ():
             raise InputError(
@@ -78,7 +78,8 @@ class Request:
             raise InputError(f"{self.conf} configures {repeated['algo']}, but --algo is {spec.name}. Drop --algo.")
         path = self.conf or spec.hyperparams_file
         content = content or read_conf(path)
-        entry = content.get(known["env"]) or content.get("default")  # its packages may be what registers the id
+        names = (known["env"], str(known["env"]).rpartition("-v")[0], "default")
+        entry = next(filter(None, map(content.get, names)), None)  # its packages may be what registers the id
         listed = _as_list(entry.get("gym_packages")) if isinstance(entry, dict) else []
         env, packages = find_env(str(known["env"]), [*_as_list(known.get("gym_packages")), *listed])
         settings = choose_entry(content, path, [env, str(known["env"])], is_atari(env), gym.registry)

@@ -102,7 +102,8 @@ def _dimension(name: str, given: Any, origin: str) -> Choice | Range:
         case {"between": [*ends]} | {"log": [*ends]} if len(given) == 1 and len(ends) == 2:
             prefix = "lin_" if all(str(end).startswith("lin_") for end in ends) else ""
             low, high = (parse_scalar(str(end).removeprefix(prefix)) for end in ends)
-            if all(type(end) in (int, float) for end in (low, high)) and low < high and (low > 0 or "log" not in given):
+            are_numbers = all(isinstance(end, int | float) and not isinstance(end, bool) for end in (low, high))
+            if are_numbers and low < high and (low > 0 or "log" not in given):
                 return Range(low, high, "log" in given, prefix)
     raise InputError(
         f"{origin}: {name} is {given!r}, but it must be a list of choices, {{between: [LOW, HIGH]}}, "

@@ -146,7 +146,12 @@ def _mapping(group: Located, key: str) -> Located:
 
 def _whole(group: Located, key: str, low: int, high: int) -> int:
     value = group[key]
-    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high or value % 1:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or not low <= value <= high
+        or (isinstance(value, float) and not value.is_integer())
+    ):
         raise InputError(
             f"{group.origins[key]}: {key} is {value!r}, but it must be a whole number from {low} to {high}."
         )
