@@ -1,5 +1,6 @@
 """Environments and callbacks that make a run hard to resume or to count. Importing this registers the environments."""
 
+import copy
 import datetime
 import functools
 import sys
@@ -139,6 +140,19 @@ class Curious(BaseCallback):
         self.optimizer.step()
         self.schedule.step()
         self.locals["rewards"] += error.item() / 100
+        return True
+
+
+class Rival(BaseCallback):
+    """Copies the policy at step 100, as in self-play, and from then on takes the copy's values off the rewards."""
+
+    rival = None
+
+    def _on_step(self):
+        if self.num_timesteps == 100:
+            self.rival = copy.deepcopy(self.model.policy)
+        if self.rival is not None:
+            self.locals["rewards"] -= self.rival.predict_values(self.locals["obs_tensor"]).detach().numpy()[:, 0]
         return True
 
 

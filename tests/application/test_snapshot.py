@@ -255,6 +255,12 @@ def test_iterators_nested_defaults_and_dicts_of_attributes():
     assert new.settings == {"speed": 2, "size": 3}
 
 
+def test_a_task_moves_on_among_its_own_functions_and_classes_only():
+    new = carried(World(phase=restored, enemy=Monster), World(phase=carried))
+    assert (new.phase, new.enemy) == (restored, Monster)
+    assert len(restored(World(phase=pd.read_pickle, enemy=subprocess.Popen)).lost) == 2
+
+
 def test_a_frozen_constant_is_not_overwritten():
     start = Cell(0)
     assert carried(World(at=Cell(5)), World(at=start), prune=True).at == Cell(5)

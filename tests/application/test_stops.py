@@ -169,8 +169,9 @@ def test_variables_of_a_class_and_a_module_go_on(zoo, monkeypatch):
     assert is_same_run(in_a_new_process(f"train --resume {folder}"), in_a_new_process(command))
 
 
-def test_a_callbacks_own_network_goes_on(zoo):
-    command = zoo.tiny(callback=["tests.toys.Interrupt", "tests.fickle.Curious"])
+@pytest.mark.parametrize("callback", ["Curious", "Rival"])
+def test_a_callbacks_own_network_goes_on(zoo, callback):
+    command = zoo.tiny(callback=["tests.toys.Interrupt", f"tests.fickle.{callback}"])
     resumed = zoo(f"train --resume {stopped(zoo, command)}")
     assert is_same_run(resumed, zoo(command))
     assert "exact" not in resumed.err

@@ -1,16 +1,10 @@
 """The one training path: every algorithm starts, resumes and finishes here."""
 
 import inspect
-import os
 import pickle
-import shlex
-import signal
-import subprocess
 import sys
-import traceback
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -31,13 +25,14 @@ from zoo.config.options import Options, read_options
 from zoo.config.run_config import RunConfig, check
 from zoo.config.trust import trusting
 from zoo.config.yaml_file import Located, dump_yaml, read_yaml
-from zoo.errors import FAILURES, InputError, PlainWarnings, RunError, Stopped, ZooError, blame_input, describe
+from zoo.errors import InputError, PlainWarnings, Stopped, blame_input
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.display import Observation, Observer, ProgressBar, make_logger, quiet_event_threads
 from zoo.runs.distillation import HoldActor
 from zoo.runs.ending import TrainingEnded, UserCallbacks
 from zoo.runs.evaluation_env import interim_scorer
 from zoo.runs.experts import Trainer
+from zoo.runs.explaining import explaining_the_end
 from zoo.runs.folder import RunFolder
 from zoo.runs.keeper import Keeper
 from zoo.runs.milestones import Milestones
@@ -239,7 +234,7 @@ def _train(
     )
     every = options.log_interval  # as in RL Zoo, -1 is the algorithm's default, and less is never
     log_interval: dict[str, Any] = {} if every in (-1, 0) else {"log_interval": every if every > 0 else None}
-    with _explaining_the_end(run, keeper, command), warnings.catch_warnings(), ExitStack() as stack:
+    with explaining_the_end(run, keeper, command), warnings.catch_warnings(), ExitStack() as stack:
         if not isinstance(warnings.showwarning, PlainWarnings):  # as on a cluster's worker
             warnings.showwarning = PlainWarnings()
         stack.enter_context(quiet_event_threads())
@@ -293,47 +288,6 @@ def _finish(run: Run) -> Result:
         for warning in signs_of_failure(run.scorer.stage.first, scores):
             run.warn(warning)
     return result
-
-
-@contextmanager
-def _explaining_the_end(run: Run, keeper: Keeper, command: str) -> Iterator[None]:
-    """Add to a stop or a failure what has been kept, and how to go on."""
-
-    def way_on() -> str:
-        kept = "It has no checkpoint yet" if keeper.saved_steps is None else f"Step {keeper.saved_steps:,} is saved"
-        quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        return f"{kept}. To go on:\n  {command} {quote(['--resume', str(run.folder.path)])}"
-
-    try:
-        yield
-    except (Stopped, KeyboardInterrupt) as stop:
-        run.stop.settle()
-        raise Stopped(getattr(stop, "signum", signal.SIGINT), way_on()) from None
-    except FAILURES as error:
-        if isinstance(error, InputError) and not keeper.has_begun:  # the checkpoint was refused
-            raise
-        run.stop.settle()
-        cause = _cause(run, error)
-        with suppress(OSError):
-            write_text(run.folder.failure, f"{cause}\n\n{traceback.format_exc()}")
-            cause += "" if isinstance(error, ZooError) else f" The traceback is in {run.folder.failure}."
-        raise RunError(f"{cause}\n{way_on()}") from error
-
-
-def _cause(run: Run, error: BaseException) -> str:
-    if isinstance(error, ZooError) or (isinstance(error, FloatingPointError) and str(error).startswith("At step")):
-        return str(error)
-    if isinstance(error, EOFError | ConnectionError) and run.options.vec_env == "subproc":
-        return (
-            f"At step {run.model.num_timesteps:,}, an environment's process died. If it gave a reason, that is above."
-        )
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"At step {run.model.num_timesteps:,}, the run failed at the file {error.filename}: {error.strerror}."
-    try:
-        run.check_weights()  # torch's own complaint about a NaN does not say where it came from
-    except RunError as divergence:
-        return str(divergence)
-    return f"At step {run.model.num_timesteps:,}, the run failed: {describe(error)}."
 
 
 def _quietly(close: Any) -> None:

@@ -97,6 +97,15 @@ def is_standard(cls: type) -> bool:
     return package in sys.stdlib_module_names and is_defined_there and cls not in _DATA_CLASSES
 
 
+def loaded(name: str) -> Any:
+    """What ``module:name`` stands for, if that module is already imported; else None."""
+    module, _, path = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, part, None)
+    return found
+
+
 def owner_of(array: np.ndarray) -> np.ndarray:
     """The array whose memory it uses, which may be itself."""
     return array.base if isinstance(array.base, np.ndarray) else array

@@ -42,7 +42,7 @@ from zoo.runs.snapshot.data import (
 from zoo.runs.snapshot.values import fingerprint, mujoco_arrays, take_apart
 
 _PLAIN = (type(None), bool, int, float, str)
-_CONSTANTS = (type, types.ModuleType, types.BuiltinFunctionType, np.ufunc, np.dtype, th.dtype, th.device, PurePath)
+_CONSTANTS = (types.ModuleType, types.BuiltinFunctionType, np.ufunc, th.dtype, th.device, PurePath)
 _CONSTANTS += (logging.Logger, re.Pattern)  # type: ignore[assignment]
 _HANDLES = (socket.socket, subprocess.Popen, BaseProcess, Connection)
 _INLINE_BYTES = 4096
@@ -187,6 +187,10 @@ class _Recorder:
                 return ["plain_method", value.__name__, self.record(value.__self__)]
             case types.MethodType():
                 return ["method", value.__name__, self.record(value.__self__)]
+            case type():
+                return ["constant", identity_of(value), value.__module__]
+            case np.dtype():
+                return ["dtype", self._array_fields(np.empty(0, value))]
         return ["constant", identity_of(value)] if isinstance(value, _CONSTANTS) else None
 
     def _mutable(self, value: Any, filled: tuple[int, int] | None) -> list[Any]:
@@ -207,7 +211,8 @@ class _Recorder:
             case np.ndarray() if cls is np.ndarray:
                 return self._array(value, filled)
             case th.Tensor():
-                return ["tensor", self.record(value.detach().cpu().numpy().copy())]
+                trained = [value.requires_grad] if isinstance(value, th.nn.Parameter) else []
+                return ["tensor", self.record(value.detach().cpu().numpy().copy()), *trained]
             case np.random.Generator():
                 return ["generator", "numpy", encode([value.bit_generator.state, _spawning(value)])]
             case np.random.RandomState():
@@ -218,7 +223,7 @@ class _Recorder:
                 return ["generator", "torch", encode(value.get_state())]
             case types.FunctionType():
                 cells = [cell.cell_contents for cell in value.__closure__ or ()]
-                return ["function", identity_of(value), self._all(cells)]
+                return ["function", identity_of(value), self._all(cells), value.__module__]
             case weakref.ReferenceType() if cls is weakref.ref and value() is not None:
                 return ["weak", self.record(value())]
             case partial():
@@ -260,8 +265,14 @@ class _Recorder:
         self.users[id(owner)] += 1
         if array is not owner and id(owner) in self.shared and type(owner) is np.ndarray and not owner.dtype.hasobject:
             offset = array.__array_interface__["data"][0] - owner.__array_interface__["data"][0]
-            dtype = self._array_fields(np.empty(0, array.dtype))
-            return ["view", self.record(owner), dtype, list(array.shape), offset, list(array.strides)]
+            return [
+                "view",
+                self.record(owner),
+                self.record(array.dtype),
+                list(array.shape),
+                offset,
+                list(array.strides),
+            ]
         if filled and array.shape[:1] == filled[1:]:
             return ["rows", self._array_fields(array[: filled[0]])]
         return ["array", self._array_fields(array)]

@@ -16,7 +16,7 @@ import numpy as np
 import torch as th
 
 from sb3_ext.common.names import RENAMED_CLASSES, is_named, name_of, renamed_attributes
-from sb3_ext.common.serialization import decode, numpy_generator
+from sb3_ext.common.serialization import NAMED_CLASSES, decode, numpy_generator
 from zoo.runs.snapshot.data import (
     FACTORIES,
     LIBRARIES,
@@ -29,6 +29,7 @@ from zoo.runs.snapshot.data import (
     identity_of,
     is_pure_python,
     is_standard,
+    loaded,
     memory_order,
     owner_of,
     skipped_of,
@@ -100,6 +101,7 @@ class _Restorer:
         self.changes: list[Callable[[], Any]] = []
         self.last_changes: list[Callable[[], Any]] = []  # those that hash objects, which have their state by then
         self.waiting: dict[int, Callable[[Any], None]] = {}
+        self.packages: set[str] = set()  # the user's own, as the new objects show them
         self.lost: list[str] = []
         self.opaque = 0  # how many parts so far were not recorded
 
@@ -162,10 +164,7 @@ class _Restorer:
     @staticmethod
     def _loaded_class(name: str, base: type) -> Any:
         """Only a class that is already imported, and runs no code when an instance is made bare or dropped."""
-        module, _, path = RENAMED_CLASSES.get(name, name).partition(":")
-        found: Any = sys.modules.get(module)
-        for part in path.split("."):
-            found = getattr(found, part, None)
+        found = loaded(RENAMED_CLASSES.get(name, name))
         if (
             not isinstance(found, type)
             or not issubclass(found, base)
@@ -212,11 +211,19 @@ class _Restorer:
         except (TypeError, ValueError, ImportError) as error:
             raise MismatchError(str(error)) from error
 
-    def _constant(self, number: int, new: Any, identity: str) -> Any:
+    def _constant(self, number: int, new: Any, identity: str, module: str | None = None) -> Any:
         former = [old.partition(":")[2] for old in RENAMED_CLASSES if isinstance(new, type) and is_named(new, old)]
-        if identity not in (identity_of(new), *former):
-            raise MismatchError(f"{identity} is not where it was")
-        return new
+        if identity in (identity_of(new), *former):
+            return new
+        # A task may have moved on to another of its own functions or classes, and a callback may have copied a network.
+        found = loaded(f"{module}:{identity}")
+        is_own = isinstance(found, type | types.FunctionType) and _package(found) in self.packages
+        if is_own or (isinstance(found, type) and issubclass(found, NAMED_CLASSES)):
+            return found
+        raise (_LostError if new is _ABSENT or new is None else MismatchError)(f"{identity} is not where it was")
+
+    def _dtype(self, number: int, new: Any, fields: dict[str, Any]) -> np.dtype:
+        return self._array(number, _ABSENT, fields).dtype
 
     def _enum(self, number: int, new: Any, name: str, node: Any) -> Any:
         cls = type(new) if _is_a(new, name) else self._loaded_class(name, enum.Enum)
@@ -248,8 +255,8 @@ class _Restorer:
         owner = self.build(node, getattr(new, "__self__", _ABSENT))
         return getattr(owner, name) if type(owner) in WITH_PLAIN_METHODS else self._constant(number, new, name)
 
-    def _function(self, number: int, new: Any, identity: str, nodes: list[Any]) -> Any:
-        self.built[number] = self._constant(number, new, identity)
+    def _function(self, number: int, new: Any, identity: str, nodes: list[Any], module: str | None = None) -> Any:
+        new = self.built[number] = self._constant(number, new, identity, module)
         cells = new.__closure__ or ()
         for cell, value in zip(cells, self._all(nodes, [cell.cell_contents for cell in cells]), strict=False):
             self.changes.append(partial(setattr, cell, "cell_contents", value))
@@ -334,10 +341,10 @@ class _Restorer:
         return array
 
     def _view(
-        self, number: int, new: Any, node: Any, dtype: dict[str, Any], shape: list[int], offset: int, strides: list[int]
+        self, number: int, new: Any, node: Any, dtype: Any, shape: list[int], offset: int, strides: list[int]
     ) -> np.ndarray:
         owner = self.build(node, owner_of(new) if isinstance(new, np.ndarray) else _ABSENT)
-        kind = self._array(number, _ABSENT, dtype).dtype
+        kind = self.build(dtype)
         if kind.hasobject or owner.dtype.hasobject:
             raise MismatchError("a view of objects cannot be rebuilt")
         return np.ndarray(shape, kind, owner.transpose(memory_order(owner)), offset, strides)
@@ -349,12 +356,14 @@ class _Restorer:
         self.changes.append(partial(np.copyto, new[: len(rows)], rows))
         return new
 
-    def _tensor(self, number: int, new: Any, node: Any) -> th.Tensor:
+    def _tensor(self, number: int, new: Any, node: Any, is_trained: bool | None = None) -> th.Tensor:
+        """``is_trained`` is None unless it is a network's parameter."""
         tensor = th.from_numpy(self.build(node))
-        if not isinstance(new, th.Tensor):
-            return tensor
-        if new.shape != tensor.shape or new.dtype != tensor.dtype or not self._reuse(new):
-            return tensor.to(new.device)
+        if not (
+            isinstance(new, th.Tensor) and (new.shape, new.dtype) == (tensor.shape, tensor.dtype) and self._reuse(new)
+        ):
+            tensor = tensor.to(new.device) if isinstance(new, th.Tensor) else tensor
+            return tensor if is_trained is None else th.nn.Parameter(tensor, is_trained)
         self.changes.append(partial(new.data.copy_, tensor))  # an optimizer may hold it
         return new
 
@@ -369,6 +378,8 @@ class _Restorer:
     def _object(self, number: int, new: Any, name: str, state: Any) -> Any:
         counterparts = attributes_of(new) if _is_a(new, name) else None
         is_reused = counterparts is not None and not self._is_other_constant(new, state) and self._reuse(new)
+        if is_reused and (package := _package(type(new))) not in LIBRARIES and package not in sys.stdlib_module_names:
+            self.packages.add(package)
         if not is_reused:
             cls: Any = type(new) if counterparts is not None else self._loaded_class(name, object)
             if not is_pure_python(cls):
@@ -434,10 +445,14 @@ def _is_a(new: Any, name: str) -> bool:
     return new is not _ABSENT and is_named(type(new), name)
 
 
+def _package(code: Any) -> str:
+    return (getattr(code, "__module__", None) or "builtins").partition(".")[0]
+
+
 def _expected(function: Any, new: Any) -> Any:
     """A file may choose among the user's own methods, but not among a library's, some of which load pickles."""
     code = getattr(function, "__func__", function)
-    package = (getattr(code, "__module__", None) or "builtins").partition(".")[0]
+    package = _package(code)
     if code is not getattr(new, "__func__", new) and (package in LIBRARIES or package in sys.stdlib_module_names):
         raise MismatchError(f"{identity_of(function)} is not where it was")
     return function

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from zoo.runs.snapshot.data import loaded
+
 # All that a file may have called, by the names under which their objects pickle. Each only builds a value.
 _BUILDERS = """array:array builtins:bytearray builtins:complex builtins:iter builtins:range builtins:slice
     datetime:date datetime:datetime datetime:time datetime:timedelta datetime:timezone decimal:Decimal
@@ -35,7 +37,7 @@ def take_apart(value: Any) -> tuple[str, list[Any], Any] | None:
     if builder is copyreg.__newobj__:  # type: ignore[attr-defined]
         builder, *arguments = arguments
         arguments, state = ([value.hex], []) if builder.__name__ == "UUID" else (arguments, state)
-    name = next((name for name in _BUILDERS if _loaded(name) == builder), None)
+    name = next((name for name in _BUILDERS if loaded(name) == builder), None)
     return None if name is None else (name, list(arguments), state[0] if state else None)
 
 
@@ -49,14 +51,6 @@ def put_together(name: str, arguments: list[Any], state: Any) -> Any:
         with warnings.catch_warnings(action="ignore"):
             value.__setstate__(state)
     return value
-
-
-def _loaded(name: str) -> Any:
-    module, _, path = name.partition(":")
-    found: Any = sys.modules.get(module)
-    for part in path.split("."):
-        found = getattr(found, part, None)
-    return found
 
 
 def _frame_parts(data: Any) -> tuple[str, list[Any], None]:
@@ -117,7 +111,7 @@ def _column(values: np.ndarray, kind: str, detail: Any) -> Any:
 
 def mujoco_arrays(value: Any) -> dict[str, np.ndarray]:
     """Of an ``MjData``, the arrays that hold no indices; of anything else, none."""
-    if type(value) is not _loaded("mujoco:MjData"):
+    if type(value) is not loaded("mujoco:MjData"):
         return {}
     members = {name: getattr(value, name) for name in dir(value) if not name.startswith("_")}
     arrays = {name: member for name, member in members.items() if isinstance(member, np.ndarray) and member.size}
