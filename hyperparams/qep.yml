@@ -6,8 +6,8 @@ default:
 # For a first run in a few seconds. The defaults solve it too, in 50,000 steps with seven times as many updates.
 CartPole-v1:
   n_timesteps: 28_800
-  n_envs: 16
-  train_freq: 4
+  n_envs: 8
+  train_freq: 8
   gradient_steps: 4
   batch_size: 192
   n_steps: 5
@@ -16,6 +16,7 @@ CartPole-v1:
   gamma: 0.997
   exploration_final_eps: 0.35
   max_action_repeat: 1
+  actor_share: 1.0
   tau: 0.2
   learning_rate: lin_6e-3
   actor_learning_rate: lin_5e-2

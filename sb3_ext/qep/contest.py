@@ -1,11 +1,10 @@
 """Chooses among the trees that evolution finds, by the returns of their own episodes.
 
 A small tree cannot take the critic's action everywhere, and two that lose as little by the critic's values may do very
-differently once their errors add up. So the actor's episodes are a contest between the best tree and a newer one.
+differently once their errors add up. So the actor's episodes are a contest between the best tree and newer ones.
 """
 
 from collections.abc import Callable
-from statistics import fmean
 
 import numpy as np
 import torch as th
@@ -18,66 +17,65 @@ from sb3_ext.qep.tree import Tree
 
 _UNCOUNTED, _CHAMPION, _CHALLENGER = range(3)
 _PROOF_STEPS = 300  # for which a challenger must stay ahead: one long episode, or several short ones
+_CHALLENGE_SHARE = 0.7  # of the turns. The champion plays the rest, so that a lucky episode does not keep it in place.
 
 
 class ChampionTree(Tree):
-    """Acts as the best tree so far. Its ``draft`` is the one that evolves, and its ``challenger`` a copy of a draft."""
+    """Acts as the best tree so far. Its ``draft`` is the one that evolves."""
 
     record: Tensor
 
     def __init__(self, max_leaves: int, branches: Branches) -> None:
         super().__init__(max_leaves, branches)
-        self.draft, self.challenger = Tree(max_leaves, branches), Tree(max_leaves, branches)
+        self.draft = Tree(max_leaves, branches)
         self.register_buffer("record", th.zeros(2, dtype=th.float64))  # its episodes, and the sum of their returns
 
     def evolve(self, inputs: Tensor, lesson: Lesson, loss_fn: Callable[[Tensor], Tensor], search: Search) -> float:
         loss = self.draft.evolve(inputs, lesson, loss_fn, search)
         self.masked.copy_(self.draft.masked)
         if not self.record[0]:
-            self.become(self.draft)
+            self.become(self.draft.arrays())
         return loss
 
 
 class Contest:
-    """Which tree each environment plays in the actor's turns. They play without exploration."""
+    """Which tree each environment plays in the actor's turns: the champion, or a copy of a draft as its challenger."""
 
     def __init__(self, n_envs: int) -> None:
         self.entrants = [_UNCOUNTED] * n_envs
-        self.scores: list[float] = []  # the challenger's
-        self.steps = 0  # that it has played
+        self.trees: list[list[np.ndarray]] = [[] for _ in range(n_envs)]
+        self.records = np.zeros((n_envs, 3))  # of each challenger: episodes, the sum of their returns, and steps
 
     def begin_turn(self, env: int, tree: ChampionTree, rng: np.random.Generator) -> None:
-        # The champion plays on, so that a lucky first episode does not keep it in place.
-        challenges = _CHALLENGER not in self.entrants and (not tree.record[0] or rng.random() < 0.7)
-        self.entrants[env] = _CHALLENGER if challenges else _CHAMPION if tree.record[0] else _UNCOUNTED
-        if challenges and not self.scores:
-            tree.challenger.become(tree.draft)
-            self.steps = 0
+        if self.records[env, 0] or not tree.record[0] or rng.random() < _CHALLENGE_SHARE:
+            self.entrants[env] = _CHALLENGER
+            if not self.records[env, 0]:
+                self.trees[env] = tree.draft.arrays()
+        else:
+            self.entrants[env], self.trees[env] = _CHAMPION, tree.arrays()
 
     def end_turn(self, env: int, tree: ChampionTree, score: float) -> None:
         entrant, self.entrants[env] = self.entrants[env], _UNCOUNTED
         count, total = tree.record.tolist()
-        if entrant == _CHALLENGER:
-            self.scores.append(score)
-            if count and fmean(self.scores) <= total / count:
-                self.scores = []
-            elif not count or self.steps >= _PROOF_STEPS:
-                tree.become(tree.challenger)
-                tree.record[0], tree.record[1] = len(self.scores), sum(self.scores)
-                self.scores = []
-                self.entrants = [_UNCOUNTED] * len(self.entrants)  # the open turns began under another champion
-        elif entrant == _CHAMPION:
+        if entrant == _CHAMPION:
             tree.record[0], tree.record[1] = count + 1, total + score
+        elif entrant == _CHALLENGER:
+            self.records[env, :2] += 1, score
+            own_count, own_total, steps = self.records[env].tolist()
+            if count and own_total / own_count <= total / count:
+                self.records[env] = 0
+            elif not count or steps >= _PROOF_STEPS:
+                tree.become(self.trees[env])
+                tree.record[0], tree.record[1] = own_count, own_total
+                self.records[env] = 0
+                # The champion's open turns are those of the one that has just lost its place.
+                self.entrants = [_UNCOUNTED if other == _CHAMPION else other for other in self.entrants]
 
-    @th.no_grad()
-    def act(self, envs: list[int], tree: ChampionTree, inputs: Tensor, masks: np.ndarray) -> np.ndarray:
-        """The actions of those environments, [envs, N], from the ``inputs`` and ``masks`` of all."""
-        challenging = [self.entrants[env] == _CHALLENGER for env in envs]
-        self.steps += any(challenging)
-        outputs = (tree.challenger if all(challenging) else tree)(inputs[envs])
-        if any(challenging) and not all(challenging):
-            outputs[challenging] = tree.challenger(inputs[envs][challenging])
-        if tree.branches.continuous:
-            return outputs.cpu().numpy()
-        scores, starts = np.where(masks[envs], outputs.cpu().numpy(), -np.inf), tree.branches.starts
-        return np.stack([part.argmax(axis=1) for part in np.split(scores, starts[1:-1], axis=1)], axis=1)
+    def act(self, env: int, tree: ChampionTree, features: np.ndarray, masks: np.ndarray) -> list[float]:
+        """An environment's action, without exploration, from its own ``features`` and ``masks``."""
+        self.records[env, 2] += self.entrants[env] == _CHALLENGER
+        nodes, thresholds, ranks = self.trees[env] or tree.arrays()
+        node = 0
+        while nodes[node, 1] != node:
+            node = nodes[node, 2 if features[nodes[node, 0]] > thresholds[node] else 1]
+        return tree.best_allowed(ranks[node], masks)

@@ -14,6 +14,7 @@ from sb3_ext.common.compat import discounts_of
 from sb3_ext.common.evolution import EvolutionStrategy, Noise
 from sb3_ext.qep import losses
 from sb3_ext.qep.actors import Search
+from sb3_ext.qep.tree import Tree
 
 if TYPE_CHECKING:
     from sb3_ext.qep.qep import QEP
@@ -29,7 +30,8 @@ class Learner:
         # Node noise follows a softmax's value so closely that it saturates on the critic's first, wrong choices.
         saturates = model.es_noise == "node" and discrete and self.fitness != "greedy"
         self.noise: Noise = "rank_one" if saturates else model.es_noise
-        self.population_size = model.population_size or (4 if is_mlp and self.noise == "node" else 64)
+        default_size = 256 if isinstance(actor, Tree) else 4 if is_mlp and self.noise == "node" else 64
+        self.population_size = model.population_size or default_size
         settings = self.population_size, model.sigma, model.mirrored, self.noise, model.fitness_shaping
         self.strategy = EvolutionStrategy(actor, *settings) if isinstance(actor, nn.Sequential) else None
 

@@ -33,6 +33,7 @@ from sb3_ext.qep.losses import Fitness
 from sb3_ext.qep.policies import CnnPolicy, MlpPolicy, MultiInputPolicy, QEPPolicy, TreePolicy
 
 _STEPS_PER_TRAINING, _STEPS_PER_UPDATE = 32, 4  # of all the environments together
+_MOST_TREE_SHARE = 0.5  # of the episodes, since a tree plays its own without exploration
 
 
 class QEP(ReplayLearner):
@@ -59,7 +60,8 @@ class QEP(ReplayLearner):
     :param priority_alpha: the power of the priorities
     :param priority_beta: the power of the importance weights, a constant or a schedule
     :param es_interval: critic updates between steps of the evolution strategy
-    :param population_size: perturbed actors scored in such a step. None is 4 with node noise, and otherwise 64.
+    :param population_size: perturbed actors scored in such a step. None is 4 with node noise, 256 for a tree, and
+        otherwise 64.
     :param sigma: the deviation of the perturbations
     :param mirrored: score each perturbation with its negative
     :param es_noise: ``"node"`` perturbs an MLP's biases, anew in each state. ``"rank_one"`` and ``"full"`` perturb
@@ -86,6 +88,7 @@ class QEP(ReplayLearner):
     :param advantage_learning: lower a target by this share of how far its action is behind the best one
     :param cut_returns: stop an n-step return before an action that the critic would not have taken
     :param actor_share: the share of episodes in which the actor collects. The critic's best actions collect the rest.
+        A tree gets at most half.
     :param max_action_repeat: the most steps for which a random action is held
     :param action_sigma: the deviation of the noise on ``Box`` actions in collection, in halves of their range
     :param use_masking: heed the environment's ``action_masks``, if it has that method, and those given to ``predict``
@@ -338,7 +341,9 @@ class QEP(ReplayLearner):
         actions = explorer.choose(settings, self.horizon, greedy, outputs, self._masks, self._rng)
         if isinstance(policy, TreePolicy) and actor_envs and self._n_updates:
             inputs = policy.actor_inputs(obs_as_tensor(self._last_obs, self.device))  # type: ignore[arg-type]
-            actions[actor_envs] = explorer.contest.act(actor_envs, policy.actor, inputs, self._masks)
+            features = inputs.cpu().numpy()
+            for env in actor_envs:
+                actions[env] = explorer.contest.act(env, policy.actor, features[env], self._masks[env])
             explorer.explored[actor_envs] = (actions != greedy[self.horizon]).any(axis=1)[actor_envs]
         actions = branches.to_space(actions)
         return policy.fit_to_space(actions), actions
@@ -372,7 +377,8 @@ class QEP(ReplayLearner):
             tree = self.policy.actor if isinstance(self.policy, TreePolicy) and self._n_updates else None
             if tree is not None:
                 explorer.contest.end_turn(env, tree, float(explorer.returns[env]))
-            explorer.begin_turn(env, self.actor_share, self.horizon if competes else None, self._rng)
+            share = self.actor_share if tree is None else min(self.actor_share, _MOST_TREE_SHARE)
+            explorer.begin_turn(env, share, self.horizon if competes else None, self._rng)
             if tree is not None and explorer.turns[env] == ACTOR:
                 explorer.contest.begin_turn(env, tree, self._rng)
 

@@ -1,6 +1,7 @@
 """A decision tree as an actor, and as Python source. B is the batch, F the features and M the nodes."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,10 +61,21 @@ class Tree(GradientFreeActor):
         self.register_buffer("ranks", th.cat([th.arange(n) for n in self.sizes]).repeat(len(own), 1))
         self.register_buffer("masked", th.tensor(False))  # whether it has ever met a mask
 
+    def arrays(self) -> list[np.ndarray]:
+        """Copies of all that decides its actions."""
+        return [own.detach().cpu().numpy().copy() for own in (self.nodes, self.thresholds, self.ranks)]
+
     @th.no_grad()
-    def become(self, other: "Tree") -> None:
-        for name in ("nodes", "thresholds", "ranks"):
-            getattr(self, name).copy_(getattr(other, name))
+    def become(self, arrays: list[np.ndarray]) -> None:
+        for own, array in zip((self.nodes, self.thresholds, self.ranks), arrays, strict=True):
+            own.copy_(th.from_numpy(array))
+
+    def best_allowed(self, ranks: np.ndarray, masks: np.ndarray) -> list[float]:
+        """The action of a leaf with these ``ranks``, in each branch."""
+        if self.branches.continuous:
+            return (ranks.reshape(-1, _LEVELS).argmin(axis=1) * (2 / (_LEVELS - 1)) - 1).tolist()
+        ranks = np.where(masks, ranks, len(ranks))
+        return [float(ranks[start:end].argmin()) for start, end in pairwise(self.branches.starts.tolist())]
 
     def forward(self, features: Tensor) -> Tensor:
         """From [B, F], in the observation's own units."""

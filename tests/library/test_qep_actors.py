@@ -1,6 +1,7 @@
 """Actors that have no gradient: a user's module, and the tree."""
 
 import runpy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from torch import nn
 from sb3_ext import QEP
 from sb3_ext.qep import TreePolicy
 from sb3_ext.qep.branches import Branches
-from sb3_ext.qep.contest import _CHALLENGER, ChampionTree, Contest
+from sb3_ext.qep.contest import ChampionTree, Contest
 from tests.driver import TINY
 from tests.library.test_qep import Forbidden, score
 from tests.toys import Aim, Shapes
@@ -152,20 +153,40 @@ def test_a_parameter_does_not_run_off_where_it_changes_nothing():
 
 
 def test_a_newer_tree_takes_over_only_by_a_higher_return():
-    tree, contest, rng = ChampionTree(2, Branches(spaces.Discrete(2), True)), Contest(2), np.random.default_rng(2)
+    tree, contest = ChampionTree(2, Branches(spaces.Discrete(2), True)), Contest(3)
 
-    def challenge(threshold, score):
-        tree.draft.thresholds.data[0] = threshold
-        while contest.entrants[0] != _CHALLENGER:
-            contest.begin_turn(0, tree, rng)
-        contest.begin_turn(1, tree, rng)  # there is one challenger at a time, so this is the champion's turn
+    def begin(env, threshold=None):
+        """A draft with this threshold challenges; without one, the champion plays."""
+        tree.draft.thresholds.data[0] = threshold or 0
+        contest.begin_turn(env, tree, SimpleNamespace(random=lambda: 0.0 if threshold else 1.0))
         tree.draft.thresholds.data[0] = -1  # the draft goes on evolving
-        contest.steps += 100
-        contest.end_turn(1, tree, 6)
-        contest.end_turn(0, tree, score)
+
+    def end(env, score):
+        for _ in range(100):
+            contest.act(env, tree, np.zeros(1), np.ones(2, bool))
+        contest.end_turn(env, tree, score)
         return tree.thresholds[0].item(), tree.record.tolist()
 
-    assert challenge(1, 10) == (1, [1, 10])
-    assert challenge(2, 8) == (1, [2, 16])
-    # The first of these stays on as the challenger, and takes over after its third episode.
-    assert [challenge(3, 9), challenge(4, 6), challenge(5, 9)] == [(1, [3, 22]), (1, [4, 28]), (3, [3, 24])]
+    begin(0, 1)
+    assert end(0, 10) == (1, [1, 10])
+    begin(0, 2), begin(1), begin(2, 3)
+    assert [end(0, 10), end(1, 6), end(2, 9)] == [(1, [1, 10]), (1, [2, 16]), (1, [2, 16])]
+    # The last of these is ahead, so it plays on in place of newer drafts, and takes over after 300 steps.
+    begin(2, 4)
+    assert end(2, 8) == (1, [2, 16])
+    begin(2, 5), begin(1)
+    assert [end(2, 8), end(1, 100)] == [(3, [3, 25]), (3, [3, 25])]
+
+
+@pytest.mark.parametrize("space", [spaces.MultiDiscrete([3, 2]), spaces.Box(-1, 1, (2,))])
+def test_a_tree_plays_in_the_contest_as_it_predicts(space):
+    rng, tree = np.random.default_rng(0), ChampionTree(3, Branches(space, True))
+    nodes = np.array([[0, 1, 2], [1, 3, 4], [0, 2, 2], [0, 3, 3], [0, 4, 4]])
+    ranks = np.array([np.concatenate([rng.permutation(n) for n in tree.sizes]) for _ in nodes])
+    tree.become([nodes, np.array([0.3, -0.2, 0, 0, 0]), ranks])
+    features, masks = rng.normal(size=(30, 2)).astype(np.float32), np.array([False, True, True, True, True])
+    expected = tree(th.from_numpy(features)).numpy()
+    if not tree.branches.continuous:
+        expected = np.stack([1 + expected[:, 1:3].argmax(axis=1), expected[:, 3:].argmax(axis=1)], axis=1)
+    assert np.allclose([Contest(1).act(0, tree, own, masks) for own in features], expected, atol=1e-6)
+    assert len(np.unique(expected, axis=0)) > 1
