@@ -43,7 +43,7 @@ def make_ways(device: str, hidden: list[int], layer_norm: bool, population: int,
         "member by member": partial(
             member_by_member, make().policy.actor, th.randn(batch, 4, device=device), population
         ),
-        "kernels, node noise, 4 members": partial(make().train, 1, batch),
+        "kernels, node noise, 4 members": partial(make(fitness="greedy").train, 1, batch),
     }
 
 
