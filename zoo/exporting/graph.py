@@ -92,6 +92,11 @@ def to_onnx(agent: Agent, task: gym.Env) -> Any:
             verbose=False,
         )
     model = program.model_proto
+    symbol = model.graph.input[0].type.tensor_type.shape.dim[0].dim_param  # torch 2.6 makes up its own name
+    for value in (*model.graph.input, *model.graph.output, *model.graph.value_info):
+        for axis in value.type.tensor_type.shape.dim:
+            if symbol and axis.dim_param == symbol:
+                axis.dim_param = "batch"
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
     facts = agent.config.settings.only("algo", "env", "env_kwargs", "env_wrapper")
