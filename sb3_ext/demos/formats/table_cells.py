@@ -90,14 +90,17 @@ class CellReader:
             text = text.replace("\n ", "\n").lstrip(" ")
         elif '"' in text and ' "' in text:
             text = re.sub(rf'([{self.delimiter}\n]) +"', r'\1"', text.lstrip(" "))
-        table, others = self._parse(text, self.width)
-        widths, by_width = np.full(len(table) + len(others), self.width), defaultdict(list)
+        # Rows of the expected width are parsed fastest. They may all end in a delimiter, or all leave out a cell.
+        first = text[: text.find("\n")]
+        expected = first.count(self.delimiter) + 1 if self.delimiter in first and '"' not in first else self.width
+        table, others = self._parse(text, expected)
+        widths, by_width = np.full(len(table) + len(others), expected), defaultdict(list)
         for row in others:
             widths[row.number - 1] = row.actual_columns
             by_width[row.actual_columns].append(row.text)
         if others:  # pyarrow parses rows of one width at a time
             tables = {width: self._parse("\n".join(rows), width)[0] for width, rows in by_width.items()}
-            table = pa.concat_tables(part for _, part in sorted((tables | {self.width: table}).items()))
+            table = pa.concat_tables(part for _, part in sorted((tables | {expected: table}).items()))
             table = table.take(np.argsort(np.argsort(widths, kind="stable")))
         cells = Cells(table, self.line + np.arange(len(table)), widths)
         if '"' not in text or text.count("\n", 0, -1) < len(table):

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from sb3_ext.demos.demonstrations import DemonstrationError
 from sb3_ext.demos.formats.table_cells import Cells
 
-VECTOR = r'^\s*(array|tensor)?[(\[][^"]*[)\]]\s*$'
-"""A cell such as ``[0.1 0.2]``, ``(0.1, 0.2)`` or ``array([0.1, 0.2], dtype=float32)``."""
+VECTOR = r'^\s*(\[[^"]*\]|(array|tensor)\([^"]*\)|\([^"]*,(\s[^"]*)?\))\s*$'
+"""A cell such as ``[0.1 0.2]``, ``(0.1, 0.2)`` or ``array([0.1, 0.2], dtype=float32)``. ``(0.1)`` may be negative."""
 
 _VECTOR_SIGNS = r"array|tensor|np\.\w+|dtype=[\w.]+|[][(),]"
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
