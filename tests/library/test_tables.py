@@ -108,6 +108,7 @@ def test_the_optional_columns_and_a_last_observation(ending, read):
         (f'{HEADER},note\n1,0,0,0,"[slow]\n1,0,0,0,[fast]\n', ":2: a cell begins with a quote"),
         (f'{HEADER},note\n"a",0,0,0,"slow\n"a",0,0,0,ok\n', ":2: a cell begins with a quote"),
         (f'{HEADER},note\n1,0,0,0,"a\nb"\n\n1,x,0,0,\n', ":5: episode 1, step 1: obs_0 is 'x'"),
+        (f'{HEADER},note\n1,0,0,0,"1,0,0,0,\n', ":2: a cell begins with a quote"),
         ("observation,action\n[1 2],0\n", ":1: there is no column episode"),
         ("episode,obs,action\n0,[1 2],0\n0,[1 2 3],0\n", ":3: .*obs is not a vector of 2 numbers"),
         ("episode,obs,action\n0,[1 ... 2],0\n", "obs is '...', which is not a number"),

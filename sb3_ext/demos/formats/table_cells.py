@@ -103,8 +103,8 @@ class CellReader:
             table = pa.concat_tables(part for _, part in sorted((tables | {expected: table}).items()))
             table = table.take(np.argsort(np.argsort(widths, kind="stable")))
         cells = Cells(table, self.line + np.arange(len(table)), widths)
-        if '"' not in text or text.count("\n", 0, -1) < len(table):
-            return cells
+        if '"' not in text or (text.count("\n", 0, -1) < len(table) and text.count('"') % 2 == 0):
+            return cells  # no quoted cell holds a line break
         breaks = np.array([pc.count_substring(column, "\n").fill_null(0) for column in table.columns])
         lines = cells.lines + np.cumsum(breaks.sum(axis=0)) - breaks.sum(axis=0)
         return replace(cells, lines=lines, multiline=tuple(np.flatnonzero(breaks.any(axis=1)).tolist()))
