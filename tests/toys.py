@@ -236,6 +236,21 @@ class Misreporting(Counter):
         return {key: part for key, part in seen.items() if part is not None}, *rest
 
 
+class Corridor(gym.Env):
+    """Ends as it steps off its last cell."""
+
+    observation_space, action_space = spaces.Discrete(4), spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return self.cell, {}
+
+    def step(self, action):
+        self.cell += 1
+        return self.cell, float(action), self.cell == 4, False, {}
+
+
 class Judged(Shapes):
     """Scored by success. With the chance ``share``, an episode ends with ``info``; else the time limit ends it."""
 
@@ -359,7 +374,7 @@ def accuracy(model, env, shift=0):
     return np.mean(hits)
 
 
-for toy in (Shapes, Match, Opaque, Superstitious, Restless, Masked, Simulator, Misreporting, Judged):
+for toy in (Shapes, Match, Opaque, Superstitious, Restless, Masked, Simulator, Misreporting, Corridor, Judged):
     gym.register(f"{toy.__name__}-v0", toy, max_episode_steps=50)
 gym.register("Counter-v0", Counter, max_episode_steps=10)
 gym.register("Endless-v0", Counter)

@@ -12,20 +12,32 @@ class EnvError(ValueError):
     """An environment broke its own declaration. Whoever steps it adds the step to the message."""
 
 
-def check_observation(observation: Any, space: Any, what: str = "the observation") -> None:
-    """NumPy would broadcast a smaller array into a batch, and an index out of range would name another value."""
+def checked_observation(observation: Any, space: Any, what: str = "the observation", terminal: bool = False) -> Any:
+    """The observation in the shape of its space, from which it may differ by axes of length 1.
+
+    NumPy would broadcast a smaller array into a batch, and an index out of range would name another value.
+
+    :param terminal: whether nothing follows it. Its value is then never learned, and an index is clipped to its range.
+    """
     if isinstance(space, spaces.Dict):
-        for key, part in space.spaces.items():
+        for key in space.spaces:
             if key not in observation:
                 raise EnvError(f"{what} has no key {key!r}, which the observation_space has")
-            check_observation(observation[key], part, f"{what} {key!r}")
-    elif (shape := np.shape(observation)) != space.shape:
-        raise EnvError(f"{what} has the shape {shape}, but the observation_space has {space.shape}")
-    elif (isinstance(space, spaces.Discrete) and not 0 <= observation < space.n) or (
-        isinstance(space, spaces.MultiDiscrete)
-        and not ((space.nvec > observation) & (np.asarray(observation) >= 0)).all()
-    ):
+        parts = space.spaces.items()
+        return {key: checked_observation(observation[key], part, f"{what} {key!r}", terminal) for key, part in parts}
+    if (shape := np.shape(observation)) != space.shape:
+        if [size for size in shape if size != 1] != [size for size in space.shape if size != 1]:
+            raise EnvError(f"{what} has the shape {shape}, but the observation_space has {space.shape}")
+        observation = np.reshape(observation, space.shape)
+    if isinstance(space, spaces.Discrete):
+        sizes, fits = space.n, 0 <= observation < space.n
+    elif isinstance(space, spaces.MultiDiscrete):
+        sizes, fits = space.nvec, ((space.nvec > observation) & (np.asarray(observation) >= 0)).all()
+    else:
+        return observation
+    if not (fits or terminal):
         raise EnvError(f"{what} is not among the values of the observation_space")
+    return observation if fits else np.clip(observation, 0, sizes - 1)
 
 
 def read_success(info: dict[str, Any], required: bool = False) -> bool | None:

@@ -5,7 +5,7 @@ import pytest
 
 from sb3_ext import HgDAgger
 from sb3_ext.common.env_checks import EnvError, read_success
-from tests.driver import finish
+from tests.driver import finish, same, weights
 from tests.toys import Shapes, WithSubgoals
 
 
@@ -23,6 +23,21 @@ def test_an_observation_outside_its_space_stops_training_at_its_step(zoo, key, o
     outcome = zoo.train("a2c", "Misreporting-v0", "--eval-freq -1", env_kwargs=kwargs)
     assert outcome.status == 1
     assert f"At step 60 of Misreporting-v0, {cause}" in outcome.err
+
+
+@pytest.mark.parametrize(("key", "observation"), [("box", [[0.5, 0.5]]), ("choice", [1])])
+def test_axes_of_length_one_do_not_matter(zoo, key, observation):
+    plain = np.squeeze(observation).tolist()
+    runs = [
+        zoo.train("a2c", "Misreporting-v0", "-n 32", env_kwargs={"at": 3, "key": key, "observation": value})
+        for value in (observation, plain)
+    ]
+    assert same(*(weights(run.folder) for run in runs))
+
+
+@pytest.mark.parametrize("algo", ["a2c", "dqn"])
+def test_a_terminal_state_may_lie_past_the_last_index(zoo, algo):
+    assert zoo.train(algo, "Corridor-v0", "-n 64").result["evaluation"]["lengths"] == [4] * 3
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
 from sb3_ext.common.compat import mend_old_gymnasium
-from sb3_ext.common.env_checks import check_observation, read_success
+from sb3_ext.common.env_checks import checked_observation, read_success
 from sb3_ext.common.extras import MissingExtraError, install_hint
 from sb3_ext.envs.game_env import GameEnv
 from sb3_ext.games import GameError
@@ -92,12 +92,11 @@ class Episodes(gym.Wrapper):
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**kwargs)
-        check_observation(observation, self.observation_space, "the observation of reset")
-        return observation, info
+        return checked_observation(observation, self.observation_space, "the observation of reset"), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        check_observation(observation, self.observation_space)
+        observation = checked_observation(observation, self.observation_space, terminal=terminated)
         if (terminated or truncated) and not self.lost_life:
             if self.is_scored_by_success:  # in training too, which would otherwise learn of it only at its end
                 read_success(info, required=terminated)  # a time limit's wrapper adds none

@@ -10,7 +10,7 @@ from gymnasium.wrappers import FlattenObservation
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 
 from sb3_ext.common.compat import first_values, has_attribute
-from sb3_ext.common.env_checks import check_observation
+from sb3_ext.common.env_checks import checked_observation
 from sb3_ext.common.nests import flat_key, follow, is_nested, leaves
 from zoo.config.run_config import RunConfig
 from zoo.errors import InputError
@@ -132,7 +132,7 @@ class Part(NamedTuple):
         if self.plain is self.given:
             return observation
         if np.size(observation) != math.prod(self.given.shape or ()):
-            check_observation(observation, self.given, "the observation" + f" {self.key!r}" * bool(self.path))
+            checked_observation(observation, self.given, "the observation" + f" {self.key!r}" * bool(self.path))
         observation = np.reshape(observation, self.given.shape or ())
         if isinstance(self.plain, spaces.MultiBinary):
             return np.asarray(spaces.flatten(self.given, observation), np.int8)
