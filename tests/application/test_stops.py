@@ -169,6 +169,80 @@ def test_variables_of_a_class_and_a_module_go_on(zoo, monkeypatch):
     assert is_same_run(in_a_new_process(f"train --resume {folder}"), in_a_new_process(command))
 
 
+GUILD = """
+import os, threading
+from pathlib import Path
+import gymnasium as gym, numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from tests.toys import Shapes
+
+class Tally:
+    count = 0
+
+FEES, TALLY, VISITS = {"due": 0, "book": Path("fees")}, Tally(), np.zeros(200_000)
+PRICES, PHASE, IS_HARD, ENGINE = np.array([float(os.environ["PRICE"])]), "easy", False, None
+
+class Guild(Shapes):
+    members = []
+
+    def __init__(self, engine=False):
+        super().__init__()
+        self.fees, self.prices, self.engine = FEES, PRICES, engine
+        Guild.members.append(self)
+
+    def step(self, action):
+        global PHASE, IS_HARD, ENGINE
+        observation, reward, *rest = super().step(action)
+        self.fees["due"] += 1
+        TALLY.count += 1
+        VISITS[0] += 1
+        if TALLY.count == 50:
+            PHASE, IS_HARD, ENGINE = "hard", True, threading.Lock() if self.engine else None
+        gains = FEES["due"] + TALLY.count + VISITS[0] + self.prices[0] + (PHASE == "hard") + IS_HARD
+        return observation, reward + gains / 100, *rest
+
+class Warden(BaseCallback):
+    def _init_callback(self):
+        self.fees = FEES
+
+    def _on_step(self):
+        self.fees["due"] += 1
+        for member in Guild.members:
+            member.bonus += 0.01
+        return True
+
+gym.register("Guild-v0", Guild, max_episode_steps=50)
+"""
+
+
+@pytest.fixture
+def with_new_guild(zoo, monkeypatch):
+    """Runs a command with the module as a new process would have it."""
+    Path("guild.py").write_text(GUILD)
+    monkeypatch.syspath_prepend(Path.cwd())
+
+    def run(line, price=1):
+        monkeypatch.setenv("PRICE", str(price))
+        try:
+            return zoo(line)
+        finally:
+            del sys.modules["guild"], gym.registry["Guild-v0"]
+
+    return run
+
+
+def test_variables_of_any_kind_go_on_and_stay_shared(zoo, with_new_guild):
+    command = zoo.tiny("a2c", "guild:Guild-v0", callback=["tests.toys.Interrupt", "guild.Warden"])
+    resumed = with_new_guild(f"train --resume {stopped(with_new_guild, command)}", price=2)
+    assert is_same_run(resumed, with_new_guild(command))
+    assert "exact" not in resumed.err
+
+
+def test_a_variable_that_cannot_be_kept_is_named(zoo, with_new_guild):
+    outcome = with_new_guild(zoo.tiny("a2c", "guild:Guild-v0", "--checkpoint-seconds 0", env_kwargs={"engine": True}))
+    assert "Checkpoints cannot hold guild.ENGINE." in outcome.err
+
+
 @pytest.mark.parametrize("callback", ["Curious", "Rival"])
 def test_a_callbacks_own_network_goes_on(zoo, callback):
     command = zoo.tiny(callback=["tests.toys.Interrupt", f"tests.fickle.{callback}"])

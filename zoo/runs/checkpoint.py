@@ -31,11 +31,12 @@ from zoo.config.yaml_file import Located
 from zoo.errors import InputError, refuse_newer
 from zoo.runs.resumable import Resumable
 from zoo.runs.run import Run
-from zoo.runs.snapshot import MismatchError, Snapshot, capture, restore
+from zoo.runs.snapshot import MismatchError, Snapshot, Variables, capture, restore
 from zoo.runs.watch import Watch
+from zoo.runs.workers import Workers
 
 CHECKPOINT_FORMAT = 2
-_HEADER, _LEARNER, _BEST = "zoo/checkpoint.json", "zoo/learner", "zoo/best_model.zip"
+_HEADER, _LEARNER, _VARIABLES, _BEST = "zoo/checkpoint.json", "zoo/learner", "zoo/variables", "zoo/best_model.zip"
 
 # A rollout buffer is empty between rollouts, and the run keeps what it is taught from in files of their own.
 _LEAVE = (RolloutBuffer, VecEnv, Logger, th.device, Demonstrations, Teacher, ScriptedExpert)
@@ -66,21 +67,23 @@ def write_checkpoint(run: Run, extras: dict[str, Any], generators: dict[str, Any
     with run.agent().writing(run.folder.checkpoint) as archive:
         header = {"format": CHECKPOINT_FORMAT, "steps": int(model.num_timesteps), "generators": encode(generators)}
         archive.writestr(_HEADER, json.dumps(header | {"is_trained": is_trained}))
-        learner = capture(_roots(model, extras), _LEAVE, _skip(model), _LEAVE_IN)
+        survey, in_workers = Variables(run.scorer.stage.first).survey(), isinstance(run.watch.venv, Workers)
+        learner = capture(_roots(model, extras), _LEAVE, _skip(model), _LEAVE_IN, survey.shared)
         learner.write(archive, _LEARNER)
-        envs = run.watch.env_method("capture_state")
+        envs = run.watch.env_method("capture_state", None if in_workers else survey.shared)
         for rank, snapshot in enumerate(envs):
             snapshot.write(archive, f"zoo/env {rank}")
+        used = learner.used.union(*(snapshot.used for snapshot in envs if not in_workers))
         for index, env in enumerate(run.interim_scorer.stage.copies()):  # a curriculum moves on in these too
-            Resumable(env, own_process=False).capture_state().write(archive, f"zoo/evaluation env {index}")
+            snapshot = Resumable(env, own_process=False).capture_state(survey.shared)
+            snapshot.write(archive, f"zoo/evaluation env {index}")
+            used |= snapshot.used
+        variables = survey.capture({}, used=used)
+        variables.write(archive, _VARIABLES)
         if run.folder.best_model.exists():
             archive.writestr(_BEST, run.folder.best_model.read_bytes())
-    return _missing(run, learner, envs)
-
-
-def _missing(run: Run, learner: Snapshot, envs: list[Snapshot]) -> list[str]:
-    snapshots = [learner, *envs] if run.config.spec.steps_env else [learner]
-    return list(dict.fromkeys(label for snapshot in snapshots for label in snapshot.missing))
+    parts = [learner, variables, *envs] if run.config.spec.steps_env else [learner, variables]
+    return list(dict.fromkeys(label for part in parts for label in part.missing))
 
 
 @dataclass
@@ -92,6 +95,7 @@ class Checkpoint:
     steps: int
     generators: dict[str, Any]
     learner: Snapshot
+    variables: Snapshot
     envs: list[Snapshot]
     evaluation_envs: list[Snapshot]
     config: RunConfig
@@ -121,6 +125,7 @@ class Checkpoint:
                 header["steps"],
                 decode(header["generators"]),
                 Snapshot.read(archive, _LEARNER),
+                Snapshot.read(archive, _VARIABLES) if f"{_VARIABLES}.json" in archive.namelist() else Snapshot(),
                 _read_numbered(archive, "zoo/env"),
                 _read_numbered(archive, "zoo/evaluation env"),
                 config,
@@ -134,10 +139,11 @@ class Checkpoint:
             with atomic_write(path) as file:
                 file.write(self.best_model)
 
-    def restore_learner(self, model: BaseAlgorithm, extras: dict[str, Any]) -> list[str]:
-        """Returns what could not be restored."""
+    def restore_learner(self, model: BaseAlgorithm, extras: dict[str, Any], variables: Variables) -> list[str]:
+        """With this process's ``variables``. Returns what could not be restored."""
+        lost = variables.restore(self.variables, {}).lost
         try:
-            lost = restore(self.learner, _roots(model, extras), skip=_skip(model)).lost
+            lost += restore(self.learner, _roots(model, extras), skip=_skip(model), variables=variables.at_first()).lost
         except MismatchError as error:
             raise InputError(
                 f"{self.path} does not fit the code that is installed now ({error}). "

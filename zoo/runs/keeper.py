@@ -12,6 +12,7 @@ from zoo.errors import Stopped
 from zoo.runs.checkpoint import Checkpoint, restart_episodes, write_checkpoint
 from zoo.runs.ending import TrainingEnded
 from zoo.runs.run import Run
+from zoo.runs.snapshot import Variables
 
 # A stop would not wait for the end of an iteration this long, so every one is saved if that is cheap.
 _SLOW_ITERATION_SECONDS = 2.0
@@ -35,7 +36,7 @@ class Keeper(BaseCallback):
         self._generators_to_set: dict[str, Any] | None = None
         self._torch_between_rollouts = torch_states()
         self._named = (
-            {label for part in (checkpoint.learner, *checkpoint.envs) for label in part.missing}
+            {label for part in (checkpoint.learner, checkpoint.variables, *checkpoint.envs) for label in part.missing}
             if checkpoint
             else set()
         )
@@ -56,11 +57,13 @@ class Keeper(BaseCallback):
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         model, run = self.model, self.run
-        lost = checkpoint.restore_learner(model, self.extras)
+        # Before the variables are restored, as making an environment may change them.
+        copies = run.interim_scorer.stage.copies(len(checkpoint.evaluation_envs))
+        lost = checkpoint.restore_learner(model, self.extras, Variables(run.scorer.stage.first))
         checkpoint.restore_best_model(run.folder.best_model)
         model._num_timesteps_at_start = model.num_timesteps
         self._saved_at = time.monotonic()
-        checkpoint.restore_evaluation_envs(run.interim_scorer.stage.copies(len(checkpoint.evaluation_envs)))
+        checkpoint.restore_evaluation_envs(copies)
         lost_in_envs = checkpoint.restore_envs(run.watch) if run.config.spec.steps_env else []
         set_global_states(checkpoint.generators)
         run.say(f"Resuming {run.folder.path} at step {model.num_timesteps:,} of {run.config.budget:,}.")

@@ -12,7 +12,7 @@ from stable_baselines3.common.env_util import unwrap_wrapper
 from zoo.agents.randomness import global_states, set_global_states
 from zoo.errors import describe
 from zoo.runs.signals import STOP_SIGNALS
-from zoo.runs.snapshot import MismatchError, Snapshot, Variables, capture, restore
+from zoo.runs.snapshot import MismatchError, Snapshot, Variables, capture
 from zoo.streams import LastingStream
 
 
@@ -29,7 +29,7 @@ class Resumable(gym.Wrapper):
     def __init__(self, env: gym.Env, own_process: bool) -> None:
         super().__init__(env)
         self.own_process = own_process
-        self.variables = Variables(map(type, _layers(env)))
+        self.variables = Variables(env)
 
     @property
     def latest_observation(self) -> Any:
@@ -54,23 +54,21 @@ class Resumable(gym.Wrapper):
         if self.own_process:  # which would end without a word
             print(f"An environment ends its process: {describe(error)}.", file=sys.stderr, flush=True)
 
-    def capture_state(self) -> Snapshot:
-        generators = self.own_process and global_states()
-        return capture({"env": self.env, "generators": generators} | self.variables.changed(), leave=(EnvSpec,))
+    def capture_state(self, shared: dict[str, Any] | None = None) -> Snapshot:
+        """``shared`` is that of a ``Survey`` of this process's variables, if another snapshot holds those."""
+        roots = {"env": self.env, "generators": self.own_process and global_states()}
+        if shared is None:
+            return self.variables.survey().capture(roots, (EnvSpec,))
+        return capture(roots, (EnvSpec,), variables=shared)
 
     def restore_state(self, snapshot: Snapshot) -> list[str]:
         """Returns what could not be restored. If there is any, the episode must restart."""
         try:
-            restored = restore(snapshot, {"env": self.env}, prune=True)
+            restored = self.variables.restore(snapshot, {"env": self.env})
         except MismatchError as error:
             return snapshot.missing or [str(error)]
         if restored.get("generators"):
             set_global_states(restored["generators"])
-        self.variables.assign(restored)
         if restored.lost and (lives := unwrap_wrapper(self.env, EpisodicLifeEnv)):
             lives.was_real_done = True  # type: ignore[attr-defined]  # or `reset` would go on with the game
         return restored.lost
-
-
-def _layers(env: gym.Env) -> list[gym.Env]:
-    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]

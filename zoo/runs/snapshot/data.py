@@ -34,13 +34,14 @@ Skip = Mapping[type, Collection[str]]
 class Snapshot:
     """``tree`` is JSON, and refers by index to ``arrays`` and to the contents of what lies too ``deep`` to nest.
 
-    ``missing`` names what could not be recorded.
+    ``missing`` names what could not be recorded, and ``used``, which is not written, the variables that it refers to.
     """
 
     tree: dict[str, Any] = field(default_factory=dict)
     arrays: list[np.ndarray] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     deep: list[Any] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)
 
     def write(self, archive: zipfile.ZipFile, name: str) -> None:
         header = {"tree": self.tree, "arrays": len(self.arrays), "missing": self.missing, "deep": self.deep}

@@ -52,18 +52,24 @@ Types = tuple[type, ...]
 
 
 def capture(
-    roots: Mapping[str, Any], leave: Types = (), skip: Skip | None = None, leave_in: Mapping[str, Types] | None = None
+    roots: Mapping[str, Any],
+    leave: Types = (),
+    skip: Skip | None = None,
+    leave_in: Mapping[str, Types] | None = None,
+    variables: Mapping[str, Any] | None = None,
 ) -> Snapshot:
     """Record all that ``roots`` reach. Large arrays are not copied, so write the snapshot before they change.
 
     :param leave: types whose instances, unless they are roots, stay as they were built
     :param skip: for a type, the attributes that stay as they were built
     :param leave_in: more types to leave, for a root. What it leaves, the later roots leave too.
+    :param variables: objects of which only the name is recorded, for ``restore`` to look up in its own ``variables``
     """
-    recorder = _Recorder(skip or {}, set())
+    names = {id(value): name for name, value in (variables or {}).items()}
+    recorder = _Recorder(skip or {}, set(), names)
     recorder.record_roots(roots, leave, leave_in or {})
     if shared := {owner for owner, users in recorder.users.items() if users > 1}:
-        first, recorder = recorder, _Recorder(skip or {}, shared)  # `first` keeps the ids in `shared` from reuse
+        first, recorder = recorder, _Recorder(skip or {}, shared, names)  # `first` keeps those ids from reuse
         recorder.record_roots(roots, leave, leave_in or {})
         del first
     return recorder.snapshot
@@ -84,11 +90,12 @@ class _Recorder:
     """A node is a plain value, or ``[kind, id, *fields]``.
 
     :param shared: the ids of arrays whose memory several arrays use
+    :param names: those of variables, by their objects' ids
     """
 
-    def __init__(self, skip: Skip, shared: set[int]) -> None:
+    def __init__(self, skip: Skip, shared: set[int], names: dict[int, str]) -> None:
         self.snapshot = Snapshot()
-        self.skip, self.shared = skip, shared
+        self.skip, self.shared, self.names = skip, shared, names
         self.leave: Types = ()
         self.roots: set[int] = set()
         self.left: set[int] = set()
@@ -111,6 +118,9 @@ class _Recorder:
         """``filled`` is a buffer's rows in use and its capacity, if ``value`` belongs to one."""
         if type(value) in _PLAIN:
             return value
+        if id(value) in self.names:
+            self.snapshot.used.add(self.names[id(value)])
+            return ["variable", None, self.names[id(value)]]
         if id(value) in self.seen:
             return ["again", self.seen[id(value)][0]]
         if id(value) in self.left or (isinstance(value, self.leave) and id(value) not in self.roots):

@@ -55,16 +55,25 @@ class Restored(dict[str, Any]):
         self.lost = lost
 
 
-def restore(snapshot: Snapshot, roots: Mapping[str, Any], prune: bool = False, skip: Skip | None = None) -> Restored:
+def restore(
+    snapshot: Snapshot,
+    roots: Mapping[str, Any],
+    prune: bool = False,
+    skip: Skip | None = None,
+    variables: Mapping[str, Any] | None = None,
+) -> Restored:
     """Put the state into ``roots``. If it raises ``MismatchError``, nothing has changed.
 
     :param prune: for objects that change their own make-up, as environments do. Attributes that the recorded objects
         did not have are deleted, and a part that does not fit is no error, but lost.
     :param skip: as ``capture`` was given it
+    :param variables: the objects that stand for those that ``capture`` was given
     """
-    restorer = _Restorer(snapshot.arrays, prune, skip or {})
+    restorer = _Restorer(snapshot.arrays, prune, skip or {}, variables or {})
     values = {
-        name: restorer.build(node, roots[name]) if name in roots else restorer.part(node, _ABSENT, name)
+        name: restorer.build(node, roots[name])
+        if name in roots
+        else restorer.part(node, restorer.variables.get(name, _ABSENT), name)
         for name, node in snapshot.tree.items()
     }
     values = {name: value for name, value in values.items() if value is not _ABSENT}
@@ -92,7 +101,8 @@ def _check_filled(name: str, root: Any, value: Any) -> None:
 class _Restorer:
     """Each ``_kind`` method gets the newly built counterpart, ``new``, and reuses it where it can."""
 
-    def __init__(self, arrays: list[np.ndarray], prune: bool, skip: Skip) -> None:
+    def __init__(self, arrays: list[np.ndarray], prune: bool, skip: Skip, variables: Mapping[str, Any]) -> None:
+        self.variables = variables
         self.prune = prune
         self.skip = skip
         self.arrays = arrays
@@ -176,6 +186,11 @@ class _Restorer:
 
     def _leave(self, number: int, new: Any) -> Any:
         return new
+
+    def _variable(self, number: int, new: Any, name: str) -> Any:
+        if name not in self.variables:
+            raise _LostError(f"there is no variable {name}")
+        return self.variables[name]
 
     def _opaque(self, number: int, new: Any, label: str, recorded: str | None) -> Any:
         self.opaque += 1
