@@ -59,11 +59,11 @@ studies: $(VENV)/.benchmark
 
 imitation: $(VENV)/.core $(VENV)/.imitation
 
-$(VENV)/pyvenv.cfg:
+$(BIN)/python:
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed: make PYTHON=...')"
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.torch: | $(VENV)/pyvenv.cfg
+$(VENV)/.torch: | $(BIN)/python
 	$(if $(TORCH_INDEX),$(INSTALL) --index-url $(TORCH_INDEX) torch)
 	touch $@
 
