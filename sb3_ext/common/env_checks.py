@@ -15,7 +15,8 @@ class EnvError(ValueError):
 def checked_observation(observation: Any, space: Any, what: str = "the observation", terminal: bool = False) -> Any:
     """The observation in the shape of its space, from which it may differ by axes of length 1.
 
-    NumPy would broadcast a smaller array into a batch, and an index out of range would name another value.
+    NumPy would broadcast a smaller array into a batch and cast any number to an integer, and an index out of range
+    would name another value.
 
     :param terminal: whether nothing follows it. Its value is then never learned, and an index is clipped to its range.
     """
@@ -29,6 +30,11 @@ def checked_observation(observation: Any, space: Any, what: str = "the observati
         if [size for size in shape if size != 1] != [size for size in space.shape if size != 1]:
             raise EnvError(f"{what} has the shape {shape}, but the observation_space has {space.shape}")
         observation = np.reshape(observation, space.shape)
+    if space.dtype.kind in "iu" and (values := np.asarray(observation)).dtype != space.dtype:
+        with np.errstate(invalid="ignore"):
+            error = abs(values.astype(space.dtype) - values.astype(float))
+        if not (kept := error < 1 if isinstance(space, spaces.Box) else error == 0).all():  # pixels may be rounded
+            raise EnvError(f"{what} has {values[~kept][0]}, which the observation_space's {space.dtype} cannot hold")
     if isinstance(space, spaces.Discrete):
         sizes, fits = space.n, 0 <= observation < space.n
     elif isinstance(space, spaces.MultiDiscrete):

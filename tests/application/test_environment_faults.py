@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 from sb3_ext import HgDAgger
-from sb3_ext.common.env_checks import EnvError, read_success
+from sb3_ext.common.env_checks import EnvError, checked_observation, read_success
 from tests.driver import finish, same, weights
 from tests.toys import Shapes, WithSubgoals
 
@@ -16,6 +17,7 @@ from tests.toys import Shapes, WithSubgoals
         ("box", 0.5, "the observation 'box' has the shape ()"),
         ("box", None, "the observation has no key 'box'"),
         ("choice", -1, "the observation 'choice' is not among the values"),
+        ("choice", 1.5, "the observation 'choice' has 1.5, which the observation_space's int64 cannot hold"),
     ],
 )
 def test_an_observation_outside_its_space_stops_training_at_its_step(zoo, key, observation, cause):
@@ -38,6 +40,14 @@ def test_axes_of_length_one_do_not_matter(zoo, key, observation):
 @pytest.mark.parametrize("algo", ["a2c", "dqn"])
 def test_a_terminal_state_may_lie_past_the_last_index(zoo, algo):
     assert zoo.train(algo, "Corridor-v0", "-n 64").result["evaluation"]["lengths"] == [4] * 3
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 300, -1])
+def test_pixels_may_be_rounded_but_not_wrapped_around(value):
+    pixels = spaces.Box(0, 255, (2,), np.uint8)
+    assert checked_observation([0.5, 254.9], pixels) == [0.5, 254.9]
+    with pytest.raises(EnvError, match=f"has {value}, which the observation_space's uint8 cannot hold"):
+        checked_observation([7, value], pixels)
 
 
 @pytest.mark.slow
