@@ -191,6 +191,17 @@ def test_an_off_policy_zip_keeps_its_last_two_observations_even_without_statisti
         assert zoo(f"evaluate bare --env {task} {SCORE}").status == 0
 
 
+def test_statistics_that_were_saved_with_an_off_policy_zip_leave_no_doubt(zoo):
+    env = VecNormalize(make_vec_env(ENV), clip_obs=0.9)  # so that what it sees lies within the task's bounds
+    (model := train(env, SAC)).save("agent")
+    env.save("vecnormalize.pkl")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert zoo(f"evaluate agent --env {ENV} {SCORE}").json["mean"] == by_hand(model, env)
+    train(make_vec_env(ENV), SAC).save("bare")
+    with pytest.warns(UserWarning, match="does not show whether"):
+        assert zoo(f"evaluate bare --env {ENV} {SCORE}").status == 0
+
+
 @pytest.mark.parametrize("stack_first", [False, True])
 def test_a_plain_zip_is_given_its_wrappers_in_the_order_that_it_had(zoo, stack_first):
     env = make_vec_env(ENV, wrapper_class=gym.wrappers.TimeAwareObservation)

@@ -16,6 +16,7 @@ from zoo.agents.statistics_file import (
     missing_statistics,
     read_normalizer,
     shows_normalization,
+    was_saved_with,
 )
 from zoo.agents.unpickling import read_attribute
 from zoo.config.arguments import as_mapping
@@ -67,7 +68,8 @@ def _choose_file(model: Path, data: dict[str, Any], config: Path | None, configu
         return None
     if shown and not found:
         raise missing_statistics(model, config)
-    if shown is None and not config and data.get("_last_original_obs") is not None:
+    is_open = shown is None and not config and data.get("_last_original_obs") is not None
+    if is_open and not (found and was_saved_with(data, read_normalizer(found)[0])):
         warnings.warn(
             f"{model} does not show whether it trained under VecNormalize, and is run with {found or 'no statistics'}. "
             "--vecnormalize FILE or --no-vecnormalize settles that.",

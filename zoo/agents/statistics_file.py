@@ -77,6 +77,17 @@ def _compare(raw: Any, seen: Any, space: Any) -> bool | None:
     return True if raw_fits and not seen_fits else None
 
 
+def was_saved_with(data: dict[str, Any], layer: VecNormalize) -> bool:
+    """Whether ``layer`` turns the model's last raw observation into the one that it saw."""
+    raw, seen = (read_attribute(data, name) for name in ("_last_original_obs", "_last_obs"))
+    try:
+        made = layer.normalize_obs(raw)
+        pairs = [(made[key], seen[key]) for key in seen] if isinstance(seen, dict) else [(made, seen)]
+        return all(np.allclose(*pair, atol=1e-5) for pair in pairs)
+    except (AttributeError, KeyError, IndexError, TypeError, ValueError):  # of other observations, or of none
+        return False
+
+
 def is_off_policy(data: dict[str, Any]) -> bool:
     return "learning_starts" in data
 
