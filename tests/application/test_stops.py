@@ -202,13 +202,16 @@ class Guild(Shapes):
         return observation, reward + gains / 100, *rest
 
 class Warden(BaseCallback):
+    rounds = 0
+
     def _init_callback(self):
         self.fees = FEES
 
     def _on_step(self):
         self.fees["due"] += 1
+        Warden.rounds += 1
         for member in Guild.members:
-            member.bonus += 0.01
+            member.bonus = Warden.rounds / 100
         return True
 
 gym.register("Guild-v0", Guild, max_episode_steps=50)

@@ -58,6 +58,10 @@ def _skip(model: BaseAlgorithm) -> dict[type, tuple[str, ...]]:
     return _SKIP | {type(model): getattr(model, "derived_attributes", ())}
 
 
+def variables_of(run: Run, extras: dict[str, Any]) -> Variables:
+    return Variables(run.scorer.stage.first, extras["callbacks"])
+
+
 def write_checkpoint(run: Run, extras: dict[str, Any], generators: dict[str, Any], is_trained: bool) -> list[str]:
     """Call between rollouts. ``extras`` are more objects whose state must go on, such as callbacks.
 
@@ -67,7 +71,7 @@ def write_checkpoint(run: Run, extras: dict[str, Any], generators: dict[str, Any
     with run.agent().writing(run.folder.checkpoint) as archive:
         header = {"format": CHECKPOINT_FORMAT, "steps": int(model.num_timesteps), "generators": encode(generators)}
         archive.writestr(_HEADER, json.dumps(header | {"is_trained": is_trained}))
-        survey, in_workers = Variables(run.scorer.stage.first).survey(), isinstance(run.watch.venv, Workers)
+        survey, in_workers = variables_of(run, extras).survey(), isinstance(run.watch.venv, Workers)
         learner = capture(_roots(model, extras), _LEAVE, _skip(model), _LEAVE_IN, survey.shared)
         learner.write(archive, _LEARNER)
         envs = run.watch.env_method("capture_state", None if in_workers else survey.shared)

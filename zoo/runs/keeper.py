@@ -9,10 +9,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from zoo.agents.randomness import global_states, set_global_states, torch_states
 from zoo.errors import Stopped
-from zoo.runs.checkpoint import Checkpoint, restart_episodes, write_checkpoint
+from zoo.runs.checkpoint import Checkpoint, restart_episodes, variables_of, write_checkpoint
 from zoo.runs.ending import TrainingEnded
 from zoo.runs.run import Run
-from zoo.runs.snapshot import Variables
 
 # A stop would not wait for the end of an iteration this long, so every one is saved if that is cheap.
 _SLOW_ITERATION_SECONDS = 2.0
@@ -59,7 +58,7 @@ class Keeper(BaseCallback):
         model, run = self.model, self.run
         # Before the variables are restored, as making an environment may change them.
         copies = run.interim_scorer.stage.copies(len(checkpoint.evaluation_envs))
-        lost = checkpoint.restore_learner(model, self.extras, Variables(run.scorer.stage.first))
+        lost = checkpoint.restore_learner(model, self.extras, variables_of(run, self.extras))
         checkpoint.restore_best_model(run.folder.best_model)
         model._num_timesteps_at_start = model.num_timesteps
         self._saved_at = time.monotonic()

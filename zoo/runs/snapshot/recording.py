@@ -63,9 +63,10 @@ def capture(
     :param leave: types whose instances, unless they are roots, stay as they were built
     :param skip: for a type, the attributes that stay as they were built
     :param leave_in: more types to leave, for a root. What it leaves, the later roots leave too.
-    :param variables: objects of which only the name is recorded, for ``restore`` to look up in its own ``variables``
+    :param variables: objects of which only the name is recorded, for ``restore`` to look up in its own ``variables``.
+        Of two names, the first counts.
     """
-    names = {id(value): name for name, value in (variables or {}).items()}
+    names = {id(value): name for name, value in reversed([*(variables or {}).items()])}
     recorder = _Recorder(skip or {}, set(), names)
     recorder.record_roots(roots, leave, leave_in or {})
     if shared := {owner for owner, users in recorder.users.items() if users > 1}:

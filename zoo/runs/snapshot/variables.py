@@ -1,4 +1,4 @@
-"""State that an environment keeps in the variables of its class or its module, and not in its attributes."""
+"""State that environments and callbacks keep in the variables of their classes or modules, and not in attributes."""
 
 import copy
 import inspect
@@ -57,19 +57,21 @@ class Survey:
 
 
 class Variables:
-    """Those of the user's own classes among an environment and its wrappers, and of their modules.
+    """Those of the user's own classes among an environment, its wrappers and ``callbacks``, and of their modules.
 
     Only what has changed since they were first looked at is state. What came before, a new process sets up itself.
     """
 
-    def __init__(self, env: gym.Env) -> None:
-        own = {base for layer in _layers(env) for base in type(layer).__mro__ if _is_users(base.__module__)}
-        self._holders: dict[str, Any] = {name_of(cls): cls for cls in own}
-        self._holders |= {cls.__module__: sys.modules[cls.__module__] for cls in own}
+    def __init__(self, env: gym.Env, callbacks: Iterable[BaseCallback] = ()) -> None:
+        self._holders: dict[str, Any] = {}
+        for part in (*_layers(env), *callbacks):  # an object that has two names goes by the one that environments know
+            for cls in type(part).__mro__:
+                if _is_users(cls.__module__):
+                    self._holders |= {name_of(cls): cls, cls.__module__: sys.modules[cls.__module__]}
 
     def survey(self) -> Survey:
         survey = Survey()
-        for label, holder in sorted(self._holders.items()):
+        for label, holder in self._holders.items():
             before, flags, n_missing = _at_first(holder), {}, len(survey.missing)
             for name, value in _data(holder):
                 key, (first, first_digest), digest = f"{label} {name}", before.get(name, (None, "")), fingerprint(value)
