@@ -51,7 +51,7 @@ def tables() -> list[Table]:
     suite = [[env, *_cells(_runs(env), floor)] for env, floor in FLOORS.items()]
     disguises = [[name, *(_disguised(env, wrapper) for env in DISGUISED)] for wrapper, name in DISGUISES.items()]
     trees = [
-        [env, f"{runs[0].steps:,}", str(runs[0].config.get("policy_kwargs", {}).get("max_leaves", 8)), *_scores(runs)]
+        [env, f"{runs[0].steps:,}", str((runs[0].config["policy_kwargs"] or {}).get("max_leaves", 8)), *_scores(runs)]
         for env in FLOORS
         if (runs := select("trees/qep", env))
     ]
