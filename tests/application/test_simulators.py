@@ -25,6 +25,15 @@ def train(zoo, algo="a2c", flags="", n_envs=1, **kwargs):
     return zoo.train(algo, "Simulator-v0", f"-n 64 {flags}", n_envs=n_envs, env_kwargs=kwargs)
 
 
+def test_a_simulator_that_connects_as_it_is_reset_is_shared_too(zoo):
+    alone = train(zoo, flags="--eval-freq 20", at_reset=True)
+    assert "share one instance, as a second failed (ConnectionError: the simulator is in use)" in alone.err
+    assert (Simulator.log, Simulator.open) == (["make", "make", "close", "close"], [])
+    free = train(zoo, flags="--eval-freq 20", limit=99)
+    assert same(weights(alone.folder), weights(free.folder))
+    assert [point["steps"] for point in alone.result["curve"]] == [21, 42, 63]
+
+
 @pytest.mark.parametrize("algo", ["a2c", "dqn"])
 def test_the_only_instance_learns_and_scores_as_one_of_many_does(zoo, algo):
     with pytest.warns(UserWarning, match="share one instance.*the simulator is in use"):

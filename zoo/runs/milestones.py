@@ -36,7 +36,10 @@ class Milestones(BaseCallback):
         # Self-play has no score of its own to show progress, so its models are kept to be rated.
         by_default = default if run.config.spec.self_play else -1
         self.save_freq = by_default if run.options.save_freq is None else run.options.save_freq
-        self._shares_instance = run.scorer.stage.pool.is_lent and run.config.spec.steps_env
+
+    @property
+    def _shares_instance(self) -> bool:
+        return self.run.scorer.stage.pool.is_lent and self.run.config.spec.steps_env
 
     def _on_training_start(self) -> None:
         if self._shares_instance:  # an evaluation must not cut into a training episode

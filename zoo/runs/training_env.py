@@ -14,7 +14,7 @@ from zoo.agents.envs import Latest, make_bare_env, wrap_env, wrap_vec_env
 from zoo.agents.spaces import has_frames, unknown_images
 from zoo.config.options import Options
 from zoo.config.run_config import SCRIPTED, RunConfig
-from zoo.errors import InputError
+from zoo.errors import InputError, describe
 from zoo.runs.resumable import Resumable, prepare_worker
 from zoo.runs.watch import Watch
 from zoo.runs.workers import InWorker, Workers, allow_files_for
@@ -35,6 +35,27 @@ class SharedInstance(Resumable):
             generator = self.unwrapped.np_random
             self.between_episodes()
             self.unwrapped.np_random = generator  # or training would go on with the evaluation's seeds
+        return super().reset(**kwargs)
+
+
+class _OwnIfItStarts(SharedInstance):
+    """A simulator may connect only as it is reset, and so show only then that it allows no second instance."""
+
+    def __init__(self, env: gym.Env, borrow: Callable[[str], gym.Env]) -> None:
+        super().__init__(env)
+        self._borrow: Callable[[str], gym.Env] | None = borrow
+        self._is_shared = False
+
+    def reset(self, **kwargs: Any) -> Any:
+        borrow, self._borrow = self._borrow, None
+        if not self._is_shared:
+            try:
+                return Resumable.reset(self, **kwargs)
+            except Exception as error:
+                if borrow is None:
+                    raise
+                self.env.close()
+                self.env, self._is_shared = borrow(describe(error)), True
         return super().reset(**kwargs)
 
 
@@ -94,7 +115,7 @@ def _vectorize(config: RunConfig, subprocesses: bool, pool: EnvPool) -> VecEnv:
     reason = "its metadata has single_instance"
     if not pool.is_single:
         try:
-            return _in_workers(config) if subprocesses else _in_this_process(config)
+            return _in_workers(config) if subprocesses else _in_this_process(config, pool)
         except InputError as error:  # the scorer's was made from the same settings
             reason = str(error).rstrip(".")
     if config.n_envs > 1:
@@ -102,20 +123,27 @@ def _vectorize(config: RunConfig, subprocesses: bool, pool: EnvPool) -> VecEnv:
             f"One instance of {config.env} was made, but not {config.n_envs} more ({reason}). If it allows only one, "
             f"pass -params n_envs:1{'' if subprocesses or pool.is_single else '; if one a process, --vec-env subproc'}."
         )
+    return DummyVecEnv([lambda: SharedInstance(_borrow(config, pool, reason))])
+
+
+def _borrow(config: RunConfig, pool: EnvPool, reason: str) -> gym.Env:
     if not pool.is_single:
         warnings.warn(f"Training and evaluation share one instance, as a second failed ({reason}).", stacklevel=1)
-    return DummyVecEnv([lambda: SharedInstance(_wrap(pool.lend(), config, 0))])
+    return _wrap(pool.lend(), config, 0)
 
 
-def _in_this_process(config: RunConfig) -> VecEnv:
+def _in_this_process(config: RunConfig, pool: EnvPool) -> VecEnv:
     with ExitStack() as made:
-        env = DummyVecEnv([partial(_make_here, config, rank, made) for rank in range(config.n_envs)])
+        env = DummyVecEnv([partial(_make_here, config, pool, rank, made) for rank in range(config.n_envs)])
         made.pop_all()
     return env
 
 
-def _make_here(config: RunConfig, rank: int, made: ExitStack) -> gym.Env:
-    return Resumable(_wrap(made.enter_context(make_bare_env(config)), config, rank), own_process=False)
+def _make_here(config: RunConfig, pool: EnvPool, rank: int, made: ExitStack) -> gym.Env:
+    env = _wrap(made.enter_context(make_bare_env(config)), config, rank)
+    if config.n_envs == 1:
+        return _OwnIfItStarts(env, partial(_borrow, config, pool))
+    return Resumable(env, own_process=False)
 
 
 def _in_workers(config: RunConfig) -> VecEnv:
