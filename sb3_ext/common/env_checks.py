@@ -1,5 +1,6 @@
 """Checks of what an environment returns, where SB3 would go on with something else in its place."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,12 @@ def checked_observation(observation: Any, space: Any, what: str = "the observati
 
 
 def read_success(info: dict[str, Any], required: bool = False) -> bool | None:
-    """Whether the episode with this last ``info`` went well; None if it does not say, and is not ``required`` to."""
+    """Whether the episode with this last ``info`` went well; None if it does not say, and is not ``required`` to.
+
+    An ``info`` that says it under another name, such as ``success``, is always an error.
+    """
     if SUCCESS_KEY not in info:
-        if required:
+        if required or any(re.fullmatch(r"(is|has)?[ _-]?succe(ss|ssful|eded)", str(key), re.I) for key in info):
             held = f"only {', '.join(map(repr, info))}" if info else "no key"
             raise EnvError(f'the metric is "success", but the last info has no {SUCCESS_KEY!r}: it has {held}')
         return None

@@ -99,6 +99,21 @@ def test_a_time_limit_is_a_failure_if_other_episodes_tell_of_success(zoo):
     assert (never.status, "none of 4 evaluation episodes had 'is_success'" in never.err) == (1, True)
 
 
+def test_an_agent_that_has_yet_to_succeed_trains_on_and_can_be_watched(zoo):
+    kwargs = {"info": {"is_success": True}, "share": 0.0, "max_episode_steps": 3}
+    outcome = zoo.train("a2c", "Judged-v0", "-n 64 --eval-freq 16", env_kwargs=kwargs)
+    assert "step 64: success 0.00" in outcome.err
+    assert (outcome.status, "none of 3 evaluation episodes had 'is_success'" in outcome.err) == (1, True)
+    assert "mean success 0.00" in zoo("enjoy logs/a2c/Judged-v0_1 --no-render --episodes 2").out
+
+
+@pytest.mark.parametrize("key", ["success", "isSuccess", "succeeded"])
+def test_success_under_another_name_is_an_error_at_a_time_limit_too(key):
+    assert read_success({"successive_moves": 3}) is None
+    with pytest.raises(EnvError, match=f"no 'is_success': it has only '{key}'"):
+        read_success({key: False})
+
+
 def test_hg_dagger_learns_from_no_doubtful_success():
     model = HgDAgger("MlpPolicy", WithSubgoals(Shapes(), success=np.nan), policy_kwargs={"net_arch": [4]})
     with pytest.raises(ValueError, match=r"is_success'\] is nan"):

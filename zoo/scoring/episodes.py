@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from sb3_ext.common.env_checks import SUCCESS_KEY
 from zoo.agents.agent_file import Agent
 from zoo.agents.envs import Tap, make_env, wrap_vec_env
 from zoo.agents.normalization import apply_statistics
@@ -34,6 +33,8 @@ class Scores:
     match: MatchRecord | None = None
     metric: Metric = "return"
     """what ``returns`` holds"""
+    tells_success: bool = False
+    """whether the environment has ever said how an episode went, which a time limit does not"""
     first_action: Any = None
     varied: bool = False
     """whether any action was another than the first"""
@@ -98,11 +99,6 @@ class Scorer:
             row = played % EVAL_WIDTH
             rows = range(row, min(row + self.n_envs, row + episodes - played, EVAL_WIDTH))
             yield self._play_rows(agent, scores, scores.seed + played - row, rows)
-        if self.metric == "success" and not self.stage.tells_success:
-            raise RunError(
-                f'{self.config.env} has the metric "success", but none of {episodes} evaluation episodes had '
-                f"{SUCCESS_KEY!r} in its last info."
-            )
 
     def _play_rows(self, agent: Agent, scores: Scores, seed: int, rows: Sequence[int]) -> Iterator[Any]:
         """Plays as many of the first ``rows`` as the stage has copies for."""
@@ -128,7 +124,7 @@ class Scorer:
             model.action_space = action_space
         if not np.isfinite(stage.returns[rows]).all():  # a wrapper hid it from the check at each step
             raise RunError(f"{self.config.env} gave a NaN or infinite reward in an evaluation episode.")
-        scores.metric = self.metric
+        scores.metric, scores.tells_success = self.metric, stage.tells_success
         scores.returns += (stage.successes if self.metric == "success" else stage.returns)[rows].tolist()
         scores.lengths += stage.lengths[rows].tolist()
         scores.capped += int(stage.capped[rows].sum())

@@ -7,8 +7,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import sb3_ext
+from sb3_ext.common.env_checks import SUCCESS_KEY
 from zoo.agents.agent_file import Agent
 from zoo.config.run_config import default_arguments
+from zoo.errors import RunError
 from zoo.registry import AN_EXPERT
 from zoo.scoring.episodes import Scores
 from zoo.scoring.result import CurvePoint, Evaluation, Given, Result
@@ -18,6 +20,11 @@ _PACKAGES = ("stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
 
 def make_result(agent: Agent, scores: Scores) -> Result:
     config, steps = agent.config, int(agent.model.num_timesteps)
+    if scores.metric == "success" and not scores.tells_success:  # not before, as training may begin with no success
+        raise RunError(
+            f'{config.env} has the metric "success", but none of {len(scores.returns)} evaluation episodes had '
+            f"{SUCCESS_KEY!r} in its last info."
+        )
     commit, dirty = git_state()
     return Result(
         algo=config.spec.name,
