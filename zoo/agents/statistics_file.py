@@ -83,7 +83,7 @@ def was_saved_with(data: dict[str, Any], layer: VecNormalize) -> bool:
     try:
         made = layer.normalize_obs(raw)
         pairs = [(made[key], seen[key]) for key in seen] if isinstance(seen, dict) else [(made, seen)]
-        return all(np.allclose(*pair, atol=1e-5) for pair in pairs)
+        return all(np.allclose(ours, theirs, atol=1e-5) for ours, theirs in pairs)
     except (AttributeError, KeyError, IndexError, TypeError, ValueError):  # of other observations, or of none
         return False
 

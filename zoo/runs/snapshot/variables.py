@@ -72,7 +72,8 @@ class Variables:
     def survey(self) -> Survey:
         survey = Survey()
         for label, holder in self._holders.items():
-            before, flags, n_missing = _at_first(holder), {}, len(survey.missing)
+            before, n_missing = _at_first(holder), len(survey.missing)
+            flags: dict[str, bool] = {}
             for name, value in _data(holder):
                 key, (first, first_digest), digest = f"{label} {name}", before.get(name, (None, "")), fingerprint(value)
                 in_place = value is first and _is_fillable(value)
