@@ -81,7 +81,7 @@ def was_saved_with(data: dict[str, Any], layer: VecNormalize) -> bool:
     """Whether ``layer`` turns the model's last raw observation into the one that it saw."""
     raw, seen = (read_attribute(data, name) for name in ("_last_original_obs", "_last_obs"))
     try:
-        made = layer.normalize_obs(raw)
+        made: Any = layer.normalize_obs(raw)
         pairs = [(made[key], seen[key]) for key in seen] if isinstance(seen, dict) else [(made, seen)]
         return all(np.allclose(ours, theirs, atol=1e-5) for ours, theirs in pairs)
     except (AttributeError, KeyError, IndexError, TypeError, ValueError):  # of other observations, or of none
