@@ -179,6 +179,9 @@ from tests.toys import Shapes
 class Tally:
     count = 0
 
+    def __del__(self):
+        assert self is TALLY, "a copy would release what the original holds"
+
 FEES, TALLY, VISITS = {"due": 0, "book": Path("fees")}, Tally(), np.zeros(200_000)
 PRICES, PHASE, IS_HARD, ENGINE = np.array([float(os.environ["PRICE"])]), "easy", False, None
 

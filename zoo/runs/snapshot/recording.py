@@ -64,13 +64,12 @@ def capture(
     :param skip: for a type, the attributes that stay as they were built
     :param leave_in: more types to leave, for a root. What it leaves, the later roots leave too.
     :param variables: objects of which only the name is recorded, for ``restore`` to look up in its own ``variables``.
-        Of two names, the first counts.
+        Of two names, the first counts. A root of the same name records the object itself.
     """
-    names = {id(value): name for name, value in reversed([*(variables or {}).items()])}
-    recorder = _Recorder(skip or {}, set(), names)
+    recorder = _Recorder(skip or {}, set(), variables or {})
     recorder.record_roots(roots, leave, leave_in or {})
     if shared := {owner for owner, users in recorder.users.items() if users > 1}:
-        first, recorder = recorder, _Recorder(skip or {}, shared, names)  # `first` keeps those ids from reuse
+        first, recorder = recorder, _Recorder(skip or {}, shared, variables or {})  # `first` keeps the ids from reuse
         recorder.record_roots(roots, leave, leave_in or {})
         del first
     return recorder.snapshot
@@ -91,12 +90,12 @@ class _Recorder:
     """A node is a plain value, or ``[kind, id, *fields]``.
 
     :param shared: the ids of arrays whose memory several arrays use
-    :param names: those of variables, by their objects' ids
     """
 
-    def __init__(self, skip: Skip, shared: set[int], names: dict[int, str]) -> None:
+    def __init__(self, skip: Skip, shared: set[int], variables: Mapping[str, Any]) -> None:
         self.snapshot = Snapshot()
-        self.skip, self.shared, self.names = skip, shared, names
+        self.skip, self.shared, self.variables = skip, shared, variables
+        self.names = {id(value): name for name, value in reversed([*variables.items()])}
         self.leave: Types = ()
         self.roots: set[int] = set()
         self.left: set[int] = set()
@@ -119,7 +118,8 @@ class _Recorder:
         """``filled`` is a buffer's rows in use and its capacity, if ``value`` belongs to one."""
         if type(value) in _PLAIN:
             return value
-        if id(value) in self.names:
+        is_own_root = not self.depth and self.variables.get(self.place) is value
+        if id(value) in self.names and not is_own_root:
             self.snapshot.used.add(self.names[id(value)])
             return ["variable", None, self.names[id(value)]]
         if id(value) in self.seen:

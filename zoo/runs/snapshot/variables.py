@@ -1,6 +1,5 @@
 """State that environments and callbacks keep in the variables of their classes or modules, and not in attributes."""
 
-import copy
 import inspect
 import json
 import random
@@ -35,7 +34,6 @@ class Survey:
     """
 
     changed: dict[str, Any] = field(default_factory=dict)
-    """With copies of the objects that have changed in place."""
     shared: dict[str, Any] = field(default_factory=dict)
     """Objects that a new process has too, and that environments and callbacks must go on sharing."""
     missing: list[str] = field(default_factory=list)
@@ -50,7 +48,7 @@ class Survey:
         """
         roots = {**roots, **self.changed}
         snapshot = capture(roots, leave, variables=self.shared)
-        if unchanged := {key: copy.copy(self.shared[key]) for key in sorted({*used, *snapshot.used} - roots.keys())}:
+        if unchanged := {key: self.shared[key] for key in sorted({*used, *snapshot.used} - roots.keys())}:
             snapshot = capture(roots | unchanged, leave + _PARTS_OF_RUN, variables=self.shared)
         snapshot.missing += self.missing
         return snapshot
@@ -86,7 +84,7 @@ class Variables:
                 if probe.missing:
                     survey.missing.append(f"{label.rpartition(':')[2]}.{name}")
                 elif in_place:
-                    survey.shared[key + _CONTENTS], survey.changed[key + _CONTENTS] = value, copy.copy(value)
+                    survey.shared[key + _CONTENTS] = survey.changed[key + _CONTENTS] = value
                 else:
                     (flags if isinstance(value, bool) else survey.changed)[key] = value
             if len(survey.missing) == n_missing:  # else a flag may say that what is missing has been set up
