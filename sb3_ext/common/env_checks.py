@@ -21,6 +21,8 @@ def checked_observation(observation: Any, space: Any, what: str = "the observati
 
     :param terminal: whether nothing follows it. Its value is then never learned, and an index is clipped to its range.
     """
+    if type(space) is spaces.Box and space.dtype.kind == "f" and getattr(observation, "shape", None) == space.shape:
+        return observation  # the usual case, at every step
     if isinstance(space, spaces.Dict):
         for key in space.spaces:
             if key not in observation:
