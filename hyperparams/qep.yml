@@ -5,10 +5,10 @@ default:
 
 # For a first run in a few seconds. The defaults solve it too, in 50,000 steps with seven times as many updates.
 CartPole-v1:
-  n_timesteps: 28_800
+  n_timesteps: 19_200
   n_envs: 8
   train_freq: 8
-  gradient_steps: 4
+  gradient_steps: 6
   batch_size: 192
   n_steps: 5
   cut_returns: false
