@@ -1,4 +1,4 @@
-"""QEP's steps a second through `learn`, against those of its first release, which trains in torch.
+"""QEP's steps a second through `learn`, and its updates alone, against those of its first release, which trains in torch.
 
 Both get the same settings and take turns. Needs git, with that commit in the clone's history.
 """
@@ -8,7 +8,8 @@ import sys
 import tarfile
 import tempfile
 from io import BytesIO
-from statistics import median
+
+import numpy as np
 
 from benchmarks.timing import ROOT, parser_with_device
 
@@ -43,12 +44,16 @@ if hasattr(QEP, "former_defaults"):
 model = QEP("MlpPolicy", make_vec_env("CartPole-v1", {n_envs}), seed=0, device={device!r}, **settings).learn(1000)
 began = time.perf_counter()
 print(model.learn({steps}).num_timesteps / (time.perf_counter() - began))
+began = time.perf_counter()
+for _ in range(100):
+    model.train(model.gradient_steps, model.batch_size)
+print(100 * model.gradient_steps / (time.perf_counter() - began))
 """
 
 
 def main() -> None:
     parser = parser_with_device(__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=10_000)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as old:
@@ -59,10 +64,12 @@ def main() -> None:
             program = PROGRAM.format(settings=settings, n_envs=n_envs, device=args.device, steps=args.steps)
             command = [sys.executable, "-c", program]  # which imports the package in its folder
             rounds = [
-                [float(subprocess.check_output(command, cwd=at)) for at in (old, ROOT)] for _ in range(args.rounds)
+                [subprocess.check_output(command, cwd=at).split() for at in (old, ROOT)] for _ in range(args.rounds)
             ]
-            before, now = map(median, zip(*rounds, strict=True))
-            print(f"{name:16} {now:7,.0f} steps a second, against {before:6,.0f}: {now / before:.1f}×")
+            for unit, before, now in zip(
+                ("steps", "updates"), *np.median(np.array(rounds, float), axis=0), strict=True
+            ):
+                print(f"{name:16} {now:7,.0f} {unit} a second, against {before:6,.0f}: {now / before:.1f}×")
 
 
 if __name__ == "__main__":
