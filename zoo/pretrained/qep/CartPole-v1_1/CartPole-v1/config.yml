@@ -2,10 +2,10 @@ format: 1
 algo: qep
 env: CartPole-v1
 seed: 0
-n_timesteps: 28800
+n_timesteps: 19200
 n_envs: 8
 train_freq: 8
-gradient_steps: 4
+gradient_steps: 6
 batch_size: 192
 n_steps: 5
 cut_returns: false
