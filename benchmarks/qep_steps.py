@@ -1,4 +1,4 @@
-"""QEP's steps a second through `learn`, and its updates alone, against those of its first release, which trains in torch.
+"""QEP's steps and updates a second, against those of its first release, which trains in torch.
 
 Both get the same settings and take turns. Needs git, with that commit in the clone's history.
 """
