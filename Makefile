@@ -4,7 +4,7 @@ DEVICE ?= cpu
 # The --index-url that PyTorch's install page gives for a build of torch, such as the small one for the CPU.
 TORCH_INDEX ?=
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-page test-long test-oldest test-wheel test-installs lint benchmark studies imitation
@@ -68,7 +68,7 @@ $(VENV)/.torch: | $(BIN)/python
 	touch $@
 
 $(VENV)/.core: pyproject.toml constraints.txt | $(VENV)/.torch
-	$(INSTALL) --editable .
+	$(INSTALL) --prefer-binary --editable .
 	touch $@
 
 # imitation beside the current SB3, which its own requirements would replace with an older one.
