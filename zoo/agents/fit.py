@@ -24,16 +24,17 @@ def check_spaces(model: BaseAlgorithm, trained_on: str | None, env: Any, env_id:
             f"The agent trained on {trained_on or 'an environment'} with the {what}s {own_text}, "
             f"but {env_id} has {given_text}."
         )
-        if _layout(own) != _layout(given) or (is_other_task and own != given):
+        if layout(own) != layout(given) or (is_other_task and own != given):
             remedy = "" if trained_on else _how_to_wrap(own, given) + " For an --expert, see docs/agents.md."
             raise InputError(f"{difference} Use the environment and wrappers that it trained with.{remedy}")
         if (what == "action" or trained_on != env_id) and not _same_bounds(own, given):
             warnings.warn(f"{difference} Another version, or a missing wrapper, may change its score.", stacklevel=1)
 
 
-def _layout(space: spaces.Space) -> Any:
+def layout(space: spaces.Space) -> Any:
+    """All that a model needs to be equal in two spaces: a ``Box`` counts by its shape alone."""
     if isinstance(space, spaces.Dict):
-        return {key: _layout(part) for key, part in space.spaces.items()}
+        return {key: layout(part) for key, part in space.spaces.items()}
     return space.shape if isinstance(space, spaces.Box) else space
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from gymnasium import spaces
-
+from zoo.agents.fit import layout
 from zoo.config.run_config import RunConfig, check
 from zoo.errors import InputError, located
 from zoo.scoring.episodes import Scorer
@@ -27,16 +26,9 @@ def interim_scorer(config: RunConfig, final: Scorer) -> Iterator[Scorer]:
     with closing(scorer):
         for what in ("observation", "action"):
             trained, evaluated = (getattr(side.env, f"{what}_space") for side in (final, scorer))
-            if _shape(trained) != _shape(evaluated):
+            if layout(trained) != layout(evaluated):  # bounds may differ, as they do with a motor's strength
                 raise InputError(
                     f"{origin}: evaluation would have the {what}s {evaluated}, but training has {trained}. "
                     "These arguments replace env_kwargs, so repeat those that set the spaces."
                 )
         yield scorer
-
-
-def _shape(space: spaces.Space) -> object:
-    """Bounds may differ, as they do with a track's length or a motor's strength."""
-    if isinstance(space, spaces.Dict):
-        return {key: _shape(part) for key, part in space.items()}
-    return space.shape if isinstance(space, spaces.Box) else space
