@@ -22,5 +22,5 @@ Walker2d-v5:
   expert: sac
 
 HalfCheetah-v5:
-  n_timesteps: 150_000
+  n_timesteps: 300_000
   expert: sac

@@ -98,7 +98,8 @@ class AdRIL(CompilingAlgorithm, DemonstrationLearner, ReplayLearner):
     :param expert_fraction: the share of each batch that is the expert's. Each side has at least one transition.
     :param goal_bonus: what a terminal state earns besides the discriminator's reward, of 0 to 1, while ending the
         episode appears to be the goal: all of the expert's episodes terminate, one of the learner's has outlasted them,
-        and none has terminated in under half the steps of the shortest. It makes the learner hurry. 0 turns it off.
+        and none has terminated in under a quarter of the steps of the shortest, or half if it began with random
+        actions. It makes the learner hurry. 0 turns it off.
     """
 
     algorithm_name = "AdRIL"
@@ -272,6 +273,9 @@ class AdRIL(CompilingAlgorithm, DemonstrationLearner, ReplayLearner):
             length, self._episode_steps[env] = int(self._episode_steps[env]), 0
             self._learner_episodes += 1
             if not infos[env].get("TimeLimit.truncated"):
+                # A trained learner may well be twice as quick as one slow demonstration, so its steps count double.
+                if self.num_timesteps - length * self.n_envs >= max(self.learning_starts, 1):
+                    length *= 2
                 self._earliest_termination = min(length, self._earliest_termination or length)
         self._round_size = self.n_envs + (self._round_size if self._round_size < self.round_steps else 0)
 

@@ -164,6 +164,26 @@ def test_ending_is_the_goal_if_the_expert_always_ends_and_that_has_to_be_earned(
     assert model.learn(300, log_interval=None).logger.name_to_value["train/goal_bonus"] == bonus
 
 
+@pytest.mark.parametrize(("lengths", "bonus"), [([30, 4], 5), ([30, 2], 0), ([4, 30], 0)])
+def test_a_trained_learner_may_be_quicker_than_random_actions_before_the_end_counts_as_too_easy(lengths, bonus):
+    class Scripted(Slider):
+        episode = -1
+
+        def reset(self, **kwargs):
+            self.episode, self.age = self.episode + 1, 0
+            return super().reset(**kwargs)
+
+        def step(self, action):
+            self.age += 1
+            return super().step(action)[0], 0, self.age == [*lengths, 99][self.episode], False, {}
+
+    shapes = (13, *Slider().observation_space.shape), (12, *Slider().action_space.shape)
+    demos = [Episode(*map(np.ones, shapes), terminated=True)]
+    model = AdRIL("MlpPolicy", Scripted(), demos, seed=0, **TINY["adril"] | {"learning_starts": 20})
+    model.set_logger(configure(None, []))
+    assert model.learn(48, log_interval=None).logger.name_to_value["train/goal_bonus"] == bonus
+
+
 def test_copied_parameters_are_not_cloned_over():
     trained, other = (AdRIL("MlpPolicy", Shapes(), scripted(Shapes()), **TINY["adril"]) for _ in range(2))
     other.set_parameters(trained.learn(48).get_parameters())
