@@ -1,7 +1,9 @@
 """Simulations a second in self-play at Connect Four, against OpenSpiel's Python search with the same network."""
 
+import sys
+import time
 from collections.abc import Callable
-from functools import partial
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,10 @@ import pyspiel
 import torch as th
 from open_spiel.python.algorithms import mcts
 
+from benchmarks.tasks.connect_four import CompiledConnectFour, ConnectFour
 from benchmarks.timing import in_turns, parser_with_device
 from sb3_ext import AlphaZero
+from sb3_ext.alphazero.workers import SelfPlayGames
 
 Way = tuple[Callable[[], object], int]
 """A call, and the simulations that it makes."""
@@ -45,6 +49,19 @@ class WithoutUpdates(AlphaZero):
     def train(self, gradient_steps: int, batch_size: int) -> None:
         pass
 
+    def self_play(self, stack: ExitStack, n_rollouts: int, n_cores: int = 1) -> Way:
+        """Keep one call of ``learn`` open, so that its workers have started before the clock does."""
+        self.learn(12 * self.n_games)  # so that the games are at all stages
+        self._total_timesteps = 10**12
+        th.set_num_threads(n_cores)
+        games = stack.enter_context(SelfPlayGames(self.game, self._open_moves, self.device.type == "cpu"))
+        deadline = time.monotonic() + 60
+        while games.n_processes < n_cores and self.device.type == "cpu":
+            self._rollout(games)
+            if time.monotonic() > deadline:
+                sys.exit("The second process did not start.")
+        return lambda: [self._rollout(games) for _ in range(n_rollouts)], n_rollouts * self.n_games * self.n_simulations
+
 
 def open_spiel_self_play(network: th.nn.Module, n_simulations: int) -> Way:
     game, evaluator, rng = pyspiel.load_game("connect_four"), NetworkEvaluator(network), np.random.RandomState(0)
@@ -65,44 +82,32 @@ def open_spiel_self_play(network: th.nn.Module, n_simulations: int) -> Way:
     return play, PEERS_MOVES * n_simulations
 
 
-def own_self_play(model: AlphaZero, n_rollouts: int) -> Way:
-    model.learn(12 * model.n_games)  # so that the games are at all stages
-    n_moves = n_rollouts * model.n_games
-    return partial(model.learn, n_moves, reset_num_timesteps=False), n_moves * model.n_simulations
-
-
-def network_alone(model: AlphaZero, n_calls: int) -> Way:
-    batch = th.rand(model.n_games, 2, 6, 7, device=model.device).round()
-
-    @th.inference_mode()
-    def run() -> None:
-        for _ in range(n_calls):
-            model.policy.network(batch)
-
-    return run, n_calls * len(batch)
-
-
 def main() -> None:
     parser = parser_with_device(__doc__)
     parser.add_argument("--policy", default="MlpPolicy", help="the default is 256 by 256")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
-    gumbel, puct = (
-        WithoutUpdates(args.policy, "ConnectFour-v0", search=rule, seed=0, device=args.device)
-        for rule in ("gumbel", "puct")
-    )
-    n_rollouts = 1 if "ResNet" in type(gumbel.policy).__name__ else 20
-    ways = {
-        "OpenSpiel's Python search": open_spiel_self_play(gumbel.policy.network, gumbel.n_simulations),
-        "self-play, Gumbel (default)": own_self_play(gumbel, n_rollouts),
-        "self-play, PUCT": own_self_play(puct, n_rollouts),
-        "the network alone, batched": network_alone(gumbel, n_rollouts * gumbel.n_simulations),
-    }
-    seconds = in_turns({name: call for name, (call, _) in ways.items()}, args.rounds)
-    peer, *_, limit = rates = [simulations / seconds[name] for name, (_, simulations) in ways.items()]
-    print(f"{gumbel.n_games} games side by side, {gumbel.n_simulations} simulations a move, one thread")
+    n_rollouts, size = (1, {}) if args.policy in ("ResNetPolicy", "CnnPolicy") else (20, {"net_arch": [256, 256]})
+
+    def make(game: Any = "ConnectFour-v0", **more: Any) -> WithoutUpdates:
+        return WithoutUpdates(
+            args.policy, game, n_simulations=32, policy_kwargs=size, seed=0, device=args.device, **more
+        )
+
+    with ExitStack() as stack:
+        ways = {
+            "OpenSpiel's Python search": open_spiel_self_play(make().policy.network, 32),
+            "self-play": make().self_play(stack, n_rollouts),
+            "on two cores": make().self_play(stack, n_rollouts, n_cores=2),
+            "with PUCT": make(search="puct").self_play(stack, n_rollouts),
+            "a user's CompiledGame": make(CompiledConnectFour()).self_play(stack, n_rollouts),
+            "the same in plain Python": make(ConnectFour()).self_play(stack, max(n_rollouts // 10, 1)),
+        }
+        seconds = in_turns({name: call for name, (call, _) in ways.items()}, args.rounds)
+    peer, own, *_ = rates = [simulations / seconds[name] for name, (_, simulations) in ways.items()]
+    print("Simulations a second, with 32 a move")
     for name, rate in zip(ways, rates, strict=True):
-        print(f"  {name:30} {rate:9,.0f} a second  {rate / peer:5.1f} × OpenSpiel  {rate / limit:4.0%} of the network")
+        print(f"  {name:26} {rate:9,.0f}  {rate / peer:5.1f} × OpenSpiel  {rate / own:5.2f} × self-play")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,19 @@
-# The class's own defaults suit a game of which nothing is known.
+# The class's own defaults are sized from the game.
 default:
+  n_timesteps: 1_000_000
+
+# Its rules run in a copy of the environment for each move, which is slow.
+PettingZoo-v0:
   n_timesteps: 200_000
+  n_games: 64
+  gradient_steps: 1
 
 TicTacToe-v0:
   n_timesteps: 300_000
   n_simulations: 16
+  c_scale: 0.1
+  value_lambda: 0.8
   exploration_eps: 0.2  # so that the bare network has seen every position
-  policy_kwargs: {net_arch: [128, 128]}
 
 Connect3x3-v0: &lines
   n_timesteps: 3_000_000
@@ -17,7 +24,11 @@ Connect3x3-v0: &lines
   batch_size: 512
   gradient_steps: 2
   buffer_size: 150_000
+  c_scale: 0.2
+  value_lambda: 0.8
+  prior_temperature: 1.25
   gamma: 0.95
+  blunder_rate: 0.25
 
 # Most moves draw against good play. A longer run without a discount learned that, and punished weak play less.
 TicTacMo-v0:
@@ -29,31 +40,23 @@ TicTacMo-v0:
 
 ConnectFour-v0:
   <<: *lines
-  n_timesteps: 8_000_000
+  n_timesteps: 10_000_000
   policy_kwargs: {line_length: 4, net_arch: [128, 128]}
-  n_simulations: 24
+  n_simulations: 16
   buffer_size: 300_000
   learning_rate: lin_4e-3
+  c_scale: 0.25
+  value_lambda: 0.85
   gamma: 1
+  blunder_rate: 0
 
 Pig-v0:
   n_timesteps: 1_500_000
-  policy_kwargs: {net_arch: [64, 64]}
+  policy_kwargs: {net_arch: [64, 64], knots: null}  # its observation is a thermometer code already
   n_simulations: 14
   c_scale: 2
   value_lambda: 0.93
+  prior_temperature: 1.25
   buffer_size: 20_000
   gradient_steps: 2
   exploration_eps: 0.01
-
-# Other libraries' rules run a position at a time, and their observations are large.
-OpenSpiel-v0: &adapted
-  n_timesteps: 200_000
-  policy_kwargs: {net_arch: [128, 128]}
-  n_simulations: 8
-  n_games: 64
-  gradient_steps: 1
-  buffer_size: 30_000
-  learning_rate: lin_2e-3
-
-PettingZoo-v0: *adapted

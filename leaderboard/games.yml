@@ -1,8 +1,13 @@
-# Self-play, beside PPO with masked actions. Five seeds where a run takes under two minutes, and three otherwise.
+# Self-play, beside PPO with masked actions. Five seeds for the two smallest games and for PPO, and three otherwise.
 seeds: 5
 runs:
-  # The parameters are what the defaults come to in a game without chance, spelled as the results have them.
-  - {algos: alphazero, envs: [TicTacToe-v0, TicTacMo-v0], params: &no_chance {value_lambda: 0.8, c_scale: 0.1}}
+  - {algos: alphazero, envs: [TicTacToe-v0, TicTacMo-v0]}
   - {algos: ppo_mask, envs: [TicTacToe-v0, TicTacMo-v0, Connect3x3-v0, ConnectFour-v0]}
-  - {algos: alphazero, envs: [Connect3x3-v0, ConnectFour-v0], params: *no_chance, seeds: 3}
-  - {algos: alphazero, envs: OpenSpiel-v0, env_kwargs: {game: quoridor, players: 4, board_size: 5}, params: *no_chance, seeds: 3}
+  - {algos: alphazero, envs: [Connect3x3-v0, ConnectFour-v0, Pig-v0], seeds: 3}
+  - {algos: alphazero, envs: Pig-v0, env_kwargs: {n_players: 3}, seeds: 3}
+  # The defaults, on less than a third of their budget.
+  - &untuned {algos: alphazero, envs: OpenSpiel-v0, env_kwargs: {game: clobber}, n_timesteps: 300_000, seeds: 3, eval_episodes: 4, final_episodes: 40}
+  - {<<: *untuned, env_kwargs: {game: twixt}}
+  - {<<: *untuned, env_kwargs: {game: einstein_wurfelt_nicht}}
+  - {<<: *untuned, env_kwargs: {game: pig}}
+  - {<<: *untuned, env_kwargs: {game: quoridor, players: 4, board_size: 5}, final_episodes: 240}

@@ -18,12 +18,17 @@ from zoo.sweeps.sweep import run_jobs
 
 FOLDER = Path(__file__).resolve().parent
 SUITES = sorted(path.stem for path in FOLDER.glob("*.yml"))
-# Further scores of the same agents: the algorithm (or any), its environment (or any), a name, and evaluate's flags.
+# Further scores of the same agents: the algorithm (or any), its task (or any), a name, and evaluate's flags.
 FURTHER = [
     ("alphazero", None, "bare", "--simulations 0"),
     ("alphazero", "TicTacMo-v0", "stronger-opponent", "--opponent mcts:3000"),
     ("alphazero", "ConnectFour-v0", "stronger-opponent", "--opponent mcts:20000"),
     ("alphazero", "ConnectFour-v0", "no-opening", "--opening-moves 0"),
+    ("alphazero", "Connect3x3-v0", "weaker-opponent", "--opponent mcts:20"),
+    *(
+        ("alphazero", game, "stronger-opponent", "--opponent mcts:1000 --episodes 100")
+        for game in ("clobber", "twixt", "einstein_wurfelt_nicht", "pig")
+    ),
     (None, "Recall-v0", "more-pairs", "--env-kwargs n_pairs:16"),
 ]
 
@@ -57,8 +62,8 @@ def publish(run: Path, suite: str) -> None:
     names = (f"{run.name.rpartition('_')[0]}_{number}" for number in count(1))
     name = next(name for name in names if not (FOLDER / suite / result.algo / name).exists())
     texts = {}
-    for algo, env, title, flags in FURTHER:
-        if algo in (None, result.algo) and env in (None, result.env):
+    for algo, task, title, flags in FURTHER:
+        if algo in (None, result.algo) and task in (None, result.env_kwargs.get("game", result.env)):
             command = [sys.executable, FOLDER.parent / "zoo/evaluate.py", run, "--json", *flags.split()]
             texts[f"{result.algo}-{title}"] = subprocess.check_output(command)
     texts[result.algo] = (run / RESULT_FILE).read_bytes()  # last, as it marks the run as published

@@ -24,7 +24,7 @@ MOVED_MODULES: dict[str, tuple[str, ...]] = {
     "sb3_ext.hierarchy.pursuit": ("sb3_ext.hierarchy.policies",),
     "sb3_ext.hierarchy.stretches": ("sb3_ext.hierarchy.options",),
     "sb3_ext.games.position": ("sb3_ext.games.game",),
-    "sb3_ext.games.positions": ("sb3_ext.games.game",),
+    "sb3_ext.games.positions": ("sb3_ext.games.python_rules", "sb3_ext.games.game"),
     "sb3_ext.games.search.waves": ("sb3_ext.games.search.mcts",),
 }
 """The modules that now hold what each former module did."""

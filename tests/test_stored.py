@@ -14,7 +14,7 @@ import stable_baselines3
 import torch as th
 from stable_baselines3.common.save_util import load_from_zip_file
 
-from sb3_ext import QEP
+from sb3_ext import QEP, AlphaZero
 from sb3_ext.common.schedules import linear
 from sb3_ext.common.storage.serialization import decode
 from sb3_ext.demos import load_demonstrations
@@ -188,3 +188,13 @@ def test_a_qep_of_format_1_can_be_stopped_again(zoo, monkeypatch):
         assert zoo("train --resume run").status == 130
     config = zoo("train --resume run").result["config"]
     assert (config["n_steps"], config["es_noise"], config["advantage_learning"]) == (5, "rank_one", 0)
+
+
+def test_an_alphazero_of_format_1_is_not_sized_from_its_game(zoo):
+    run = FORMATS[0] / "finished/alphazero/TicTacToe-v0_1"
+    model = AlphaZero.load(run / "TicTacToe-v0.zip", gym.make("TicTacToe-v0"), policy_kwargs={"net_arch": [4]})
+    assert (model.learn(8).blunder_rate, model.mlp_defaults) == (0, {})
+    for start in (f"-i '{run}'", f"-conf '{run}/result.json'"):
+        config = zoo(f"train {start} -n 8 --final-episodes 2").result["config"]
+        assert (config["blunder_rate"], config["policy_kwargs"]) == (0, {"net_arch": [4], "knots": None})
+    assert AlphaZero.former_defaults(1, {})["policy_kwargs"] == {"net_arch": None, "knots": None}

@@ -48,6 +48,8 @@ class LearningSource:
     takes_demonstrations: ClassVar[bool] = False
     most_eval_envs: ClassVar[int] = sys.maxsize
     """The most episodes that its agents can play side by side."""
+    takes_all_cores: ClassVar[bool] = False
+    """Whether training gains from several threads even with a small network."""
 
     @property
     def kind(self) -> str:
@@ -86,6 +88,9 @@ class LearningSource:
                 f"{self.algo} cannot start from an agent of {teacher}. "
                 f"Pass --algo {teacher}, or fine-tune with an algorithm like ppo, sac, dqn or qep."
             )
+
+    def prepare_for_weights(self, model: Any, previous: Any) -> None:
+        """Give a new model's networks the sizes that the ``previous`` one chose for itself."""
 
     def data_arguments(self, settings: Mapping[str, Any]) -> tuple[str, ...]:
         """Name the constructor's arguments that ``TrainingData`` must load, or refuse settings that give no data."""
@@ -212,6 +217,7 @@ class FromSelfPlay(LearningSource):
 
     name = "self-play"
     collects_rollouts = False
+    takes_all_cores = True
 
     def check_settings(self, settings: Mapping[str, Any], origins: Mapping[str, str]) -> None:
         for key in ("env_wrapper", "vec_env_wrapper", "normalize", "frame_stack", "n_envs"):
@@ -237,6 +243,9 @@ class FromSelfPlay(LearningSource):
         if not isinstance(env.unwrapped, GameEnv):
             games = [name for name, spec in registry.items() if str(spec.entry_point).startswith(GameEnv.__module__)]
             raise InputError(f"{self.algo} needs a game, and {env_id} is not one. These are: {', '.join(games)}.")
+
+    def prepare_for_weights(self, model: Any, previous: Any) -> None:
+        model.size_like(previous)
 
     def simulations(self, asked: int | None, default: int, origin: str) -> int:
         return default if asked is None else asked

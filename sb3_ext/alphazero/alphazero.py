@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -16,12 +16,14 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.vec_env import VecEnv
 
-from sb3_ext.alphazero import losses
+from sb3_ext.alphazero import losses, sizing
 from sb3_ext.alphazero.game_source import describe_game, game_of, rebuild_game
 from sb3_ext.alphazero.history import extend_history
+from sb3_ext.alphazero.inference import make_evaluator
 from sb3_ext.alphazero.player import SearchPlayer
 from sb3_ext.alphazero.policies import AlphaZeroPolicy, LinePolicy, MlpPolicy, ResNetPolicy
 from sb3_ext.alphazero.replay import PositionBuffer
+from sb3_ext.alphazero.workers import Search, SelfPlayGames
 from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.checks import check_at_least, check_choice, check_positive, check_unit_interval
 from sb3_ext.common.compat import wrap_env
@@ -30,16 +32,25 @@ from sb3_ext.common.storage.files import write_text
 from sb3_ext.common.storage.serialization import decode, encode
 from sb3_ext.common.vec_env import as_vec_env
 from sb3_ext.envs.game_env import GameEnv, game_spaces
-from sb3_ext.games import Game, PettingZooGame, Position, Positions
+from sb3_ext.games import Game, PettingZooGame, Position
 from sb3_ext.games.chance import CHANCE
 from sb3_ext.games.petting_zoo import is_petting_zoo
-from sb3_ext.games.search import Gumbel, Puct, Rule, draw, search
+from sb3_ext.games.search import Gumbel, Puct, Rule, draw
 from sb3_ext.games.symmetry import symmetry_tables
 from sb3_ext.state import stateful
 
 PLAYING_SIMULATIONS = 200
-_DEFAULTS = {"value_lambda": (0.8, 0.95), "c_scale": (Gumbel.c_scale, 1.0)}
-"""What None stands for in a game without chance, and in one with it."""
+_SIZED = ("n_simulations", "buffer_size", "value_lambda", "c_scale", "blunder_rate", "playing_blunder_rate")
+"""The arguments for which None means a value that suits the game."""
+_FORMAT_1_DEFAULTS = {
+    "n_simulations": 32,
+    "buffer_size": 50_000,
+    "value_lambda": 0.8,
+    "prior_temperature": 1.25,
+    "c_scale": 0.1,
+    "blunder_rate": 0.0,
+    "playing_blunder_rate": 0.0,
+}
 
 
 class Analysis(NamedTuple):
@@ -55,12 +66,16 @@ class Analysis(NamedTuple):
     values: np.ndarray
 
 
-@stateful("AlphaZero", "n_players", "loss_history", "replay_buffer", game_description="_game_description")
+@stateful(
+    "AlphaZero", "n_players", "loss_history", "replay_buffer", "mlp_defaults", game_description="_game_description"
+)
 class AlphaZero(SeededAlgorithm):
     """AlphaZero (Silver et al., 2018) with a value for each player (Petosa and Balch, 2019), and Gumbel search.
 
     A time step is one player's move in self-play, so chance's moves do not count. A rollout is one move in each of
-    ``n_games`` games, and ``gradient_steps`` updates follow it.
+    ``n_games`` games, and ``gradient_steps`` updates go with it. Arguments that are None, and the size of an MLP, are
+    chosen from a few random games. Training takes as many cores as torch has threads, up to four, and its result does
+    not depend on their number.
 
     :param policy: ``"MlpPolicy"``, ``"LinePolicy"``, ``"ResNetPolicy"`` (or ``"CnnPolicy"``), or a policy class
     :param env: a ``Game``, the environment of one or its id, or a turn-based environment of PettingZoo. Only the game
@@ -68,23 +83,23 @@ class AlphaZero(SeededAlgorithm):
     :param learning_rate: the optimizer's learning rate, or a function of the remaining progress (from 1 to 0). The
         default falls linearly from 0.005 to 0.
     :param search: the rule of search in self-play and afterwards, ``"gumbel"`` (Danihelka et al., 2022) or ``"puct"``
-    :param n_simulations: the simulations for each move of self-play
+    :param n_simulations: the simulations for each move of self-play. None means 8 to 32, by the number of legal moves.
     :param n_games: the games that are played side by side, and so the size of the network's batches in search
     :param buffer_size: the number of latest positions that the replay buffer holds. A position takes 5 bytes for each
-        action, and 1 (booleans) or 4 for each entry of its observation.
+        action, and 1 (booleans) or 4 for each entry of its observation. None means 50,000, or what fits in 400 MB.
     :param batch_size: the positions in each minibatch
     :param gradient_steps: the updates after each rollout
     :param gamma: the discount for each move, in search and in the value targets. Below 1, players hasten a win and put
         off a loss, and values are no longer expected outcomes.
     :param value_lambda: the λ of the value target's λ-return. At 1 the target is the game's outcome, and at 0 the
-        search's value of the position. None means 0.8, or 0.95 in a game with chance.
+        search's value of the position. None means 0.9, or 0.95 in a game with chance.
     :param prior_temperature: divides the logits in self-play, where the priors would otherwise sharpen without end
     :param opening_moves: the number of moves at the start of each game that are random with probability 0.5
     :param exploration_eps: the probability that a later move is random
     :param vf_coef: the weight of the value loss
     :param illegal_coef: the weight of the loss on illegal actions, which keeps ``predict`` legal without masks
     :param symmetries: whether to augment minibatches with the game's symmetries, if it has any
-    :param c_scale: the weight of Q against the logits in Gumbel search, during self-play. None means 0.1, or 1 in a
+    :param c_scale: the weight of Q against the logits in Gumbel search, during self-play. None means 0.5, or 1 in a
         game with chance, where a move changes the expected outcome less.
     :param playing_c_scale: ``c_scale`` outside self-play. A higher one plays better, but gives noisier targets.
     :param c_visit: the visit count at which the weight of Q starts in Gumbel search
@@ -99,11 +114,19 @@ class AlphaZero(SeededAlgorithm):
     :param seed: the seed of all randomness, or None for a different run each time
     :param device: where the network runs. ``"auto"`` takes a GPU only for a network that gains from it.
     :param _init_setup_model: whether to build the policy now. ``load`` does that later.
+    :param blunder_rate: the probability of a random move that each player expects of the others in self-play, which
+        also makes such moves. The network's values then allow for them. None means 0 for up to two players, and
+        otherwise about one such move by each player in a game, but at most 0.2.
+    :param playing_blunder_rate: ``blunder_rate`` outside self-play, against opponents whose moves in this game have
+        looked weak to the network. Any others are expected to make none. None means 0 for up to two players, and
+        otherwise 0.7.
+    :ivar mlp_defaults: the ``policy_kwargs`` that were chosen for an MLP from the game
     :ivar loss_history: at most 1,000 entries that span the run, each with the mean ``policy_loss`` and ``value_loss``
         of some ``rollouts`` up to the time step ``steps``
     """
 
     algorithm_name = "AlphaZero"
+    model_format = 2
     derived_attributes = ("_game", "_symmetries")
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
         "MlpPolicy": MlpPolicy,
@@ -119,14 +142,14 @@ class AlphaZero(SeededAlgorithm):
         env: Game | GymEnv | str | None,
         learning_rate: float | Schedule = linear(5e-3),
         search: Literal["gumbel", "puct"] = "gumbel",
-        n_simulations: int = 32,
+        n_simulations: int | None = None,
         n_games: int = 256,
-        buffer_size: int = 50_000,
+        buffer_size: int | None = None,
         batch_size: int = 256,
         gradient_steps: int = 4,
         gamma: float = 1.0,
         value_lambda: float | None = None,
-        prior_temperature: float = 1.25,
+        prior_temperature: float = 1.5,
         opening_moves: int = 4,
         exploration_eps: float = 0.03,
         vf_coef: float = 1.0,
@@ -146,6 +169,9 @@ class AlphaZero(SeededAlgorithm):
         seed: int | None = None,
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
+        *,
+        blunder_rate: float | None = None,
+        playing_blunder_rate: float | None = None,
     ) -> None:
         super().__init__(
             policy,
@@ -161,9 +187,9 @@ class AlphaZero(SeededAlgorithm):
             supported_action_spaces=(spaces.Discrete,),
         )
         self.search = search
-        self.n_simulations = n_simulations
+        self.n_simulations: Any = n_simulations
         self.n_games = n_games
-        self.buffer_size = buffer_size
+        self.buffer_size: Any = buffer_size
         self.batch_size = batch_size
         self.gradient_steps = gradient_steps
         self.gamma = gamma
@@ -178,6 +204,9 @@ class AlphaZero(SeededAlgorithm):
         self.playing_c_scale = playing_c_scale
         self.c_visit, self.max_considered = c_visit, max_considered
         self.c_puct, self.dirichlet_alpha, self.noise_fraction = c_puct, dirichlet_alpha, noise_fraction
+        self.blunder_rate: Any = blunder_rate
+        self.playing_blunder_rate: Any = playing_blunder_rate
+        self.mlp_defaults: dict[str, Any] = {}
         self.loss_history: list[dict[str, Any]] = []
         self.replay_buffer: PositionBuffer | None = None
         self._game: Game | None = None
@@ -193,12 +222,14 @@ class AlphaZero(SeededAlgorithm):
 
     def _check_arguments(self) -> None:
         check_choice(("gumbel", "puct"), search=self.search)
-        check_at_least(1, n_simulations=self.n_simulations, n_games=self.n_games, max_considered=self.max_considered)
-        check_at_least(1, buffer_size=self.buffer_size, batch_size=self.batch_size, gradient_steps=self.gradient_steps)
+        sizes = {name: value for name in ("n_simulations", "buffer_size") if (value := getattr(self, name)) is not None}
+        check_at_least(1, n_games=self.n_games, max_considered=self.max_considered, **sizes)
+        check_at_least(1, batch_size=self.batch_size, gradient_steps=self.gradient_steps)
         check_at_least(0, opening_moves=self.opening_moves, vf_coef=self.vf_coef, illegal_coef=self.illegal_coef)
         check_at_least(0, c_scale=self.c_scale or 0, playing_c_scale=self.playing_c_scale)
         check_at_least(0, c_visit=self.c_visit, c_puct=self.c_puct)
         check_unit_interval(gamma=self.gamma, value_lambda=self.value_lambda or 0)
+        check_unit_interval(blunder_rate=self.blunder_rate or 0, playing_blunder_rate=self.playing_blunder_rate or 0)
         check_unit_interval(exploration_eps=self.exploration_eps, noise_fraction=self.noise_fraction)
         check_positive(dirichlet_alpha=self.dirichlet_alpha, prior_temperature=self.prior_temperature)
 
@@ -210,7 +241,7 @@ class AlphaZero(SeededAlgorithm):
         elif not self._game_description:
             raise ValueError("AlphaZero needs a Game, or the environment of one, as env.")
         self._setup_basics()
-        self.policy = self._make_policy(n_players=self.n_players)
+        self.policy = self._make_policy(n_players=self.n_players, **self.mlp_defaults)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         game = self.game
@@ -249,44 +280,60 @@ class AlphaZero(SeededAlgorithm):
         )
         callback.on_training_start(locals(), globals())
         assert self.replay_buffer is not None
-        games, _ = Positions.of([Position.after(self.game, moves) for moves in self.replay_buffer.open_moves()])
-        while self.num_timesteps < total_timesteps:
-            self._update_current_progress_remaining(self.num_timesteps, total_timesteps)
-            callback.on_rollout_start()
-            if not self._step_callback(callback, dones=self._self_play(games)):
-                break
-            callback.on_rollout_end()
-            self.train(self.gradient_steps, self.batch_size)
-            if log_interval and self.replay_buffer.n_added % log_interval == 0:
-                self.dump_logs()
+        with SelfPlayGames(self.game, self._open_moves, self.device.type == "cpu") as games:
+            callback.update_locals(locals())
+            while self.num_timesteps < total_timesteps:
+                self._update_current_progress_remaining(self.num_timesteps, total_timesteps)
+                callback.on_rollout_start()
+                if not self._step_callback(callback, dones=self._rollout(games)):
+                    break
+                callback.on_rollout_end()
+                if log_interval and self.replay_buffer.n_added % log_interval == 0:
+                    self.dump_logs()
         if log_interval and self.replay_buffer.n_added % log_interval:
             self.dump_logs()
         callback.on_training_end()
         return self
 
-    def _self_play(self, games: Positions) -> np.ndarray:
+    def _open_moves(self) -> list[list[int]]:
+        assert self.replay_buffer is not None
+        return self.replay_buffer.open_moves()
+
+    def _rollout(self, games: SelfPlayGames) -> np.ndarray:
         """Search, store and play one move in each game. Restart those that end, and return their flags, [n_games]."""
-        buffer, slots = self.replay_buffer, np.arange(self.n_games)
+        buffer, positions = self.replay_buffer, games.positions
         assert buffer is not None
         self._roll(games)
-        while len(unplayed := np.flatnonzero(games.over)):  # chance ended them before anybody had moved
-            buffer.end_games(unplayed, games.outcome[unplayed], self.value_lambda, self.gamma)
-            games.put(unplayed, Position(self.game))
+        while len(unplayed := np.flatnonzero(positions.over)):  # chance ended them before anybody had moved
+            buffer.end_games(unplayed, positions.outcome[unplayed], self.value_lambda, self.gamma)
+            games.play(unplayed, None)
             self._roll(games)
         self.policy.set_training_mode(False)
-        evaluator = partial(self.policy.evaluate, temperature=self.prior_temperature)
-        result = search(games, slots, evaluator, self._rule(self.c_scale), self.n_simulations, self._rng)
-        in_opening = buffer.are_within(self.opening_moves)
-        is_random = self._rng.random(self.n_games) < np.where(in_opening, 0.5, self.exploration_eps)
-        actions = np.where(is_random, draw(games.legal, self._rng), result.actions)
-        buffer.add(games, result, actions, followed=~is_random)
-        games.advance(slots, actions, slots)
+        task = Search(
+            make_evaluator(self.policy, self.prior_temperature),
+            self._rule(self.c_scale, self.blunder_rate),
+            self.n_simulations,
+        )
+        # The updates use the earlier rollouts, so that they need not wait for this one. The first has none before it.
+        update, is_first = partial(self.train, self.gradient_steps, self.batch_size), not buffer.n_added
+        n_left = (self._total_timesteps - self.num_timesteps) // self.n_games
+        result = games.search(task, self._rng, None if is_first else update, n_left)
+        self.logger.record("time/processes", games.n_processes, exclude="tensorboard")
+        explores = self._rng.random(self.n_games) < np.where(
+            buffer.are_within(self.opening_moves), 0.5, self.exploration_eps
+        )
+        blunders = ~explores & (self._rng.random(self.n_games) < self.blunder_rate)
+        actions = np.where(explores | blunders, draw(positions.legal, self._rng), result.actions)
+        buffer.add(positions, result, actions, ~(explores | blunders), blunders)
+        if is_first:
+            update()
+        games.play(np.arange(self.n_games), actions)
         self._roll(games)
-        dones = games.over.copy()
+        dones = positions.over.copy()
         if len(ended := np.flatnonzero(dones)):
-            outcomes = games.outcome[ended]
+            outcomes = positions.outcome[ended]
             lengths = buffer.end_games(ended, outcomes, self.value_lambda, self.gamma)
-            games.put(ended, Position(self.game))
+            games.play(ended, None)
             self._episode_num += len(ended)
             assert isinstance(self.ep_info_buffer, deque)
             self.ep_info_buffer.extend(
@@ -295,18 +342,19 @@ class AlphaZero(SeededAlgorithm):
             )
         return dones
 
-    def _roll(self, games: Positions) -> None:
+    def _roll(self, games: SelfPlayGames) -> None:
         """Let chance move in each game, until it is a player's turn or the game is over."""
         assert self.replay_buffer is not None
-        while len(slots := np.flatnonzero((games.player == CHANCE) & ~games.over)):
-            outcomes = draw(games.chance(slots), self._rng)
+        positions = games.positions
+        while len(slots := np.flatnonzero((positions.player == CHANCE) & ~positions.over)):
+            outcomes = draw(positions.chance(slots), self._rng)
             self.replay_buffer.add_chance(slots, outcomes)
-            games.advance(slots, outcomes, slots)
+            games.play(slots, outcomes)
 
-    def _rule(self, c_scale: float) -> Rule:
+    def _rule(self, c_scale: float, blunder_rate: float = 0.0) -> Rule:
         if self.search == "puct":
-            return Puct(self.c_puct, self.dirichlet_alpha, self.noise_fraction, self.gamma)
-        return Gumbel(c_scale, self.c_visit, self.max_considered, self.gamma)
+            return Puct(self.c_puct, self.dirichlet_alpha, self.noise_fraction, self.gamma, blunder_rate)
+        return Gumbel(c_scale, self.c_visit, self.max_considered, self.gamma, blunder_rate)
 
     def _step_callback(self, callback: BaseCallback, dones: np.ndarray) -> bool:
         """Count a rollout's moves, with a step of the callback for each ``n_envs``. Return False if it stops training.
@@ -382,10 +430,11 @@ class AlphaZero(SeededAlgorithm):
         :param deterministic: whether to play the search's best move instead of sampling from its policy
         :return: a player that shares the model's network, and so follows any further training
         """
-        return SearchPlayer(self.policy, self._rule(self.playing_c_scale), n_simulations, deterministic)
+        for_weak = self._rule(self.playing_c_scale, self.playing_blunder_rate) if self.playing_blunder_rate else None
+        return SearchPlayer(self.policy, self._rule(self.playing_c_scale), n_simulations, deterministic, for_weak)
 
     def analyze(self, moves: Iterable[int] = (), n_simulations: int = PLAYING_SIMULATIONS) -> Analysis:
-        """Search one position.
+        """Search one position, expecting no blunders.
 
         :param moves: the actions and chance's outcomes that lead to it from the start. A player must move next.
         :param n_simulations: the size of the search. With 0, the result is the network's own.
@@ -401,11 +450,23 @@ class AlphaZero(SeededAlgorithm):
         description = describe_game(game)
         if description["fingerprint"] != self._game_description.get("fingerprint"):
             self._drop_positions("The game")
-        for name, defaults in _DEFAULTS.items():
-            if getattr(self, name) is None:
-                setattr(self, name, defaults[game.has_chance])
+        unset = [name for name in _SIZED if getattr(self, name) is None]
+        sizes_mlp = not self._game_description and _is_mlp(self.policy_class, self.policy_kwargs)
+        if unset or sizes_mlp:
+            sample = sizing.sample_game(game)
+            vars(self).update((name, sizing.default_arguments(game, sample)[name]) for name in unset)
+            self.mlp_defaults = sizing.default_mlp(game, sample) if sizes_mlp else self.mlp_defaults
         self.n_players: int = game.n_players
         self._game, self._game_description = game, description
+
+    def size_like(self, other: "AlphaZero") -> None:
+        """Build the policy anew with another model's ``mlp_defaults``, so that it can take that model's parameters.
+
+        :param other: a model for the same spaces, whose game may be a variant of this one's
+        """
+        if self.mlp_defaults and other.mlp_defaults not in ({}, self.mlp_defaults):
+            self.mlp_defaults = other.mlp_defaults
+            self._setup_model()
 
     def _drop_positions(self, changed: str) -> None:
         if self.replay_buffer is not None:
@@ -446,6 +507,22 @@ class AlphaZero(SeededAlgorithm):
             raise ValueError(f"{path} holds the positions of another game.")
         self.replay_buffer = buffer
 
+    @classmethod
+    def former_defaults(cls, model_format: int, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Give a model of format 1 the defaults that it was made under, which did not depend on the game.
+
+        :param model_format: the format of the stored model
+        :param given: the arguments or attributes that were stored
+        :return: the arguments to add to those
+        """
+        if model_format > 1:
+            return {}
+        missing = {name: value for name, value in _FORMAT_1_DEFAULTS.items() if name not in given}
+        policy = given.get("policy_class") or cls.policy_aliases.get(given.get("policy", "MlpPolicy"))
+        if _is_mlp(policy, policy_kwargs := given.get("policy_kwargs") or {}):
+            return missing | {"policy_kwargs": {"net_arch": None, "knots": None} | policy_kwargs}
+        return missing
+
     def _encode_attribute(self, name: str) -> Any:
         if name == "replay_buffer" and self.replay_buffer is not None:
             return encode(self.replay_buffer.state())
@@ -453,3 +530,7 @@ class AlphaZero(SeededAlgorithm):
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []
+
+
+def _is_mlp(policy_class: type | None, policy_kwargs: Mapping[str, Any]) -> bool:
+    return policy_class is AlphaZeroPolicy and "network_class" not in policy_kwargs

@@ -33,12 +33,12 @@ def lambda_step(searched: np.ndarray, later: np.ndarray, followed: np.ndarray, v
 
     :param searched: the search's values of a position, ``[B, P]``
     :param later: the discounted target of the next position, or the outcome, ``[B, P]``
-    :param followed: whether the search's move was played, ``[B]``. What comes after a random move says nothing about
-        the position, so the return is cut there.
+    :param followed: whether each player expected such a move as was played, ``[B, P]``, or all of them, ``[B]``. What
+        comes after any other move says nothing about the position, so the return is cut there.
     :param value_lambda: the weight of ``later`` against ``searched``
     :return: the position's value target, ``[B, P]``
     """
-    return searched + value_lambda * followed[:, None] * (later - searched)
+    return searched + value_lambda * followed.reshape(len(followed), -1) * (later - searched)
 
 
 def from_seat(values: np.ndarray, seats: np.ndarray) -> np.ndarray:

@@ -10,12 +10,16 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from sb3_ext.alphazero.patterns import LinePatterns
+from sb3_ext.alphazero.thermometer import Knots, Thermometer
 from sb3_ext.common.checks import check_at_least
 from sb3_ext.common.mlp import make_mlp
 
 
 class MlpNetwork(nn.Module):
-    """An MLP on flattened observations, whose last layer gives both the logits and the values."""
+    """An MLP on flattened observations, whose last layer gives both the logits and the values.
+
+    With ``knots``, it first encodes the observations as ``Thermometer`` does.
+    """
 
     def __init__(
         self,
@@ -24,16 +28,20 @@ class MlpNetwork(nn.Module):
         n_players: int,
         net_arch: Sequence[int] = (256, 256),
         activation_fn: type[nn.Module] = nn.ReLU,
+        knots: Knots = (),
     ) -> None:
         super().__init__()
         self.n_actions = n_actions
-        self.layers = make_mlp(math.prod(shape), net_arch, n_actions + n_players, activation_fn, layer_norm=False)
+        self.encoder = Thermometer(math.prod(shape), knots)
+        self.layers = make_mlp(
+            self.encoder.n_features, net_arch, n_actions + n_players, activation_fn, layer_norm=False
+        )
         for layer in self.layers:
             if isinstance(layer, nn.ReLU):
                 layer.inplace = True
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.layers(observations.flatten(1))
+        outputs = self.layers(self.encoder(observations.flatten(1)))
         return outputs[:, : self.n_actions], outputs[:, self.n_actions :].tanh()
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sb3_ext.alphazero.losses import from_seat
 from sb3_ext.alphazero.networks import LineNetwork, MlpNetwork, ResNetwork
+from sb3_ext.alphazero.thermometer import Knots
 from sb3_ext.common.optim import FusedAdam
 from sb3_ext.games import Positions
 
@@ -22,13 +23,17 @@ class AlphaZeroPolicy(BasePolicy):
     :param action_space: the game's action space
     :param lr_schedule: the learning rate as a function of the remaining progress
     :param n_players: the number of players, and so of values
-    :param net_arch: the widths of the MLP's hidden layers. None means ``[256, 256]``.
+    :param net_arch: the widths of the MLP's hidden layers. None means ``[256, 256]``. ``AlphaZero`` sizes them from
+        the game, unless ``policy_kwargs`` has them.
     :param activation_fn: the MLP's activation. None means ReLU.
     :param network_class: a module to use in place of the MLP, built as ``network_class(shape, n_actions, n_players,
         **network_kwargs)``. It maps observations to logits and values, as ``forward`` does.
     :param network_kwargs: more arguments for ``network_class``
     :param optimizer_class: the optimizer, by default Adam in a single fused call
     :param optimizer_kwargs: more arguments for the optimizer, such as ``weight_decay``
+    :param knots: for each entry of the flattened observation, the rising values between which the MLP's thermometer
+        code of it steps, or none. ``AlphaZero`` takes them from random play, unless ``policy_kwargs`` has them. With
+        None, the MLP gets the observation as it is.
     """
 
     def __init__(
@@ -43,11 +48,12 @@ class AlphaZeroPolicy(BasePolicy):
         network_kwargs: dict[str, Any] | None = None,
         optimizer_class: type[th.optim.Optimizer] = FusedAdam,
         optimizer_kwargs: dict[str, Any] | None = None,
+        knots: Knots | None = None,
     ) -> None:
         super().__init__(observation_space, action_space, optimizer_class=optimizer_class, normalize_images=False)
         self.optimizer_kwargs = optimizer_kwargs or {}
         self.n_players, self.network_class = n_players, network_class
-        named = {"net_arch": net_arch, "activation_fn": activation_fn}
+        named = {"net_arch": net_arch, "activation_fn": activation_fn, "knots": knots}
         given = {name: value for name, value in named.items() if value is not None}
         self.network_kwargs = given | (network_kwargs or {})
         self.network = network_class(observation_space.shape, int(action_space.n), n_players, **self.network_kwargs)

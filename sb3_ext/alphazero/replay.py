@@ -30,7 +30,9 @@ def _ring(buffer_size: int, n_games: int) -> tuple[int, int]:
 
 
 @stateful(
-    "PositionBuffer", "observations", "legal", "policies", "values", "players", "followed", "n_added", "open_games"
+    "PositionBuffer",
+    *("observations", "legal", "policies", "values", "players", "followed", "blundered"),
+    *("n_added", "open_games"),
 )
 class PositionBuffer:
     """A ring buffer with a row for each rollout, and a column for each of the ``n_games`` played side by side.
@@ -55,6 +57,7 @@ class PositionBuffer:
         self.values = np.zeros((*ring, n_players), np.float32)
         self.players = np.zeros(ring, np.int32)
         self.followed = np.zeros(ring, bool)
+        self.blundered = np.zeros(ring, bool)
         self.n_added = 0
         self.open_games: list[list[int]] = [[] for _ in range(n_games)]
         """The moves so far in each column's unfinished game. An outcome of chance is held as ``~outcome``, below 0."""
@@ -72,7 +75,7 @@ class PositionBuffer:
         for name, item in state.items():
             if isinstance(item, np.ndarray):
                 state[name] = np.concatenate([item, np.zeros((n_rows - len(item), *item.shape[1:]), item.dtype)])
-        load_state_dict(buffer, state)
+        load_state_dict(buffer, {"blundered": np.zeros_like(state["followed"])} | state)  # model format 1 has none
         return buffer
 
     def fits(self, buffer_size: int, n_games: int) -> bool:
@@ -83,17 +86,25 @@ class PositionBuffer:
         """Return the number of stored positions."""
         return min(self.n_added, len(self.values)) * len(self.open_games)
 
-    def add(self, positions: Positions, result: SearchResult, actions: np.ndarray, followed: np.ndarray) -> None:
+    def add(
+        self,
+        positions: Positions,
+        result: SearchResult,
+        actions: np.ndarray,
+        followed: np.ndarray,
+        blundered: np.ndarray | bool = False,
+    ) -> None:
         """Store one move of every game.
 
         :param positions: the positions before the move, a slot for each column
         :param result: what search found there
         :param actions: the moves that are played, ``[n_games]``
         :param followed: false where the move is a random one and not the search's, ``[n_games]``
+        :param blundered: true where such a move is one of those that the other players expect, ``[n_games]``
         """
         row = self.n_added % len(self.values)
         self.observations[row] = positions.observe(np.arange(len(actions)))
-        self.legal[row], self.players[row] = positions.legal, positions.player
+        self.legal[row], self.players[row], self.blundered[row] = positions.legal, positions.player, blundered
         self.policies[row], self.values[row], self.followed[row] = result.policies, result.values, followed
         for moves, action in zip(self.open_games, actions.tolist(), strict=True):
             moves.append(action)
@@ -128,7 +139,9 @@ class PositionBuffer:
         for age in range(min(lengths.max(), len(self.values))):
             columns, later, left = (array[left > age] for array in (columns, later, left))
             at = (self.n_added - 1 - age) % len(self.values), columns
-            self.values[at] = lambda_step(self.values[at], later, self.followed[at], value_lambda)
+            is_other = np.arange(outcomes.shape[1]) != self.players[at][:, None]
+            expected = self.followed[at][:, None] | (self.blundered[at][:, None] & is_other)
+            self.values[at] = lambda_step(self.values[at], later, expected, value_lambda)
             later = gamma * self.values[at]
         return lengths
 

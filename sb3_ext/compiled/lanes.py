@@ -127,14 +127,20 @@ def total(_: Any, x: Any) -> Any:
 
 
 @intrinsic
-def is_zero(_: Any, x: Any) -> Any:
-    """Whether every lane is zero."""
+def nonzero_bits(_: Any, x: Any) -> Any:
+    """Return an unsigned integer whose bit i is set unless lane i is zero."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         others = builder.fcmp_unordered("!=", values[0], ir.Constant(values[0].type, None))
-        return builder.icmp_unsigned("==", builder.bitcast(others, ir.IntType(x.width)), ir.IntType(x.width)(0))
+        return builder.zext(builder.bitcast(others, ir.IntType(x.width)), ir.IntType(64))
 
-    return types.boolean(x), generate
+    return types.uint64(x), generate
+
+
+@inlined
+def is_zero(x: Lanes) -> bool:
+    """Whether every lane is zero."""
+    return not nonzero_bits(x)
 
 
 def emit_transposed(builder: Any, rows: list[Any]) -> list[Any]:

@@ -9,10 +9,11 @@ import numpy as np
 
 from sb3_ext.games.chance import CHANCE
 from sb3_ext.games.compiled_game import CompiledGame
-from sb3_ext.games.game import Game, GameError, Position, Positions, PythonPositions, first_turn
+from sb3_ext.games.game import Game, GameError, Position, Positions, first_turn
 from sb3_ext.games.lines import LineGame
 from sb3_ext.games.open_spiel import OpenSpielGame
 from sb3_ext.games.pig import Pig
+from sb3_ext.games.python_rules import PythonPositions
 from sb3_ext.games.randomness import generators_in, generators_of, states_of
 from sb3_ext.games.symmetry import symmetry_tables
 

@@ -6,6 +6,7 @@ from sb3_ext.compiled.cache import jit
 from sb3_ext.compiled.lanes import inlined
 from sb3_ext.games.game import Position, Positions
 from sb3_ext.games.lines import DIRECTIONS, EMPTY, LineGame
+from sb3_ext.games.rollouts import next_bits
 
 _Array = np.ndarray
 _Rules = tuple[int, ...]
@@ -94,7 +95,6 @@ def _play_out(rules: _Rules, cells: _Array, n_moves: _Array, slots: _Array, seed
     _, _, _, n_players, n_actions, max_moves = rules
     outcomes = np.zeros((len(slots), n_players), np.float32)
     board, open_actions = np.empty(cells.shape[1], np.int8), np.empty(n_actions, np.int64)
-    # Knuth's 64-bit congruential generator: passing in a NumPy generator costs more than a whole game.
     bits = np.uint64(seed * 2.0**53)
     for i, slot in enumerate(slots):
         for cell in range(len(board)):
@@ -105,7 +105,7 @@ def _play_out(rules: _Rules, cells: _Array, n_moves: _Array, slots: _Array, seed
             n_open += board[action] == EMPTY
         mover = n_moves[slot] % n_players
         for _ in range(n_moves[slot], max_moves):
-            bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            bits = next_bits(bits)
             pick = (np.int64(bits >> np.uint64(33)) * n_open) >> 31
             action = open_actions[pick]
             if _place(rules, board, action, mover):

@@ -7,6 +7,7 @@ from sb3_ext.compiled.lanes import inlined
 from sb3_ext.games.chance import CHANCE
 from sb3_ext.games.game import Position, Positions, row_keys
 from sb3_ext.games.pig import FACES, HOLD, LEVELS, ROLL, Pig
+from sb3_ext.games.rollouts import next_bits
 
 _Array = np.ndarray
 _PLAYER, _TURN_TOTAL, _IS_ROLLING, _SCORES = range(4)
@@ -107,7 +108,7 @@ def _play_out(goal: int, max_moves: int, states: _Array, n_moves: _Array, slots:
         for entry in range(len(state)):
             state[entry] = states[slot, entry]
         for _ in range(n_moves[slot], max_moves):
-            bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's generator
+            bits = next_bits(bits)
             mover, pick = state[_PLAYER], (np.int64(bits >> np.uint64(33)) * FACES) >> 31
             if _move(goal, state, pick if state[_IS_ROLLING] else pick % 2 if _may_roll(goal, state) else HOLD):
                 outcomes[i], outcomes[i, mover] = -1, 1

@@ -7,7 +7,7 @@ Python, which says what is wrong.
 import pickle
 from collections.abc import Callable
 from copy import copy
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numba
@@ -16,7 +16,9 @@ from numba.extending import register_jitable
 
 from sb3_ext.games.chance import CHANCE, TOLERANCE
 from sb3_ext.games.freezing import Frozen, bind, summarize
-from sb3_ext.games.game import Game, GameError, Position, Positions, first_turn, row_keys
+from sb3_ext.games.game import Game, GameError, Position, first_turn, row_keys
+from sb3_ext.games.python_rules import TracedPositions
+from sb3_ext.games.rollouts import next_bits
 
 _OVER = -2
 _Array = np.ndarray
@@ -65,23 +67,21 @@ def _kernels_of(rules: _SameRules) -> _Kernels:
     return _Kernels(copy(rules.game))  # they compile at their first use, by when the game may have changed
 
 
-class CompiledPositions(Positions):
-    """Holds each slot's state in ``states``, and in ``trails`` a ``Position``, or a pair of a trail and a move."""
+class CompiledPositions(TracedPositions):
+    """Holds each slot's state as a row of ``states``."""
 
     def __init__(self, game: Game, capacity: int) -> None:
         super().__init__(game, capacity)
         self._kernels = _kernels_of(_SameRules(game))
         self.states = np.empty((capacity, *self._kernels.state.shape), self._kernels.state.dtype)
-        self.n_moves = np.empty(capacity, np.int32)
-        self.trails: Any = np.empty(capacity, object)
 
     def put(self, slots: int | np.ndarray, position: Position) -> None:
         super().put(slots, position)
         self._check_shape(position)
-        self.states[slots], self.n_moves[slots], self.trails[slots] = position.state, len(position.moves), position
+        self.states[slots] = position.state
 
     def advance(self, slots: np.ndarray, actions: np.ndarray, targets: np.ndarray) -> None:
-        self.trails[targets] = np.fromiter(zip(self.trails[slots], actions.tolist(), strict=True), object, len(slots))
+        self._extend_trails(slots, actions, targets)
         arrays = self.states, self.n_moves, self.over, self.outcome, self.player, self.legal
         self._run(self._kernels.advance, targets, int(self.game.max_moves), arrays, slots, actions.astype(np.int64))
 
@@ -112,14 +112,9 @@ class CompiledPositions(Positions):
                     f"{self.game} cannot be compiled: a method returns a type that search cannot use, such as a set, "
                     "a tuple that mixes integers and floats, or arrays with another number of dimensions."
                 ) from error
-            self._blame(self.trails[progress[0]], moves[: progress[1]], error)
+            self._blame(self.replay(progress[0], moves[: progress[1]]), error)
 
-    def _blame(self, trail: Any, later: Any, error: Exception) -> NoReturn:
-        moves = list(later)
-        while not isinstance(trail, Position):
-            trail, move = trail
-            moves.insert(0, move)
-        position: Position = reduce(Position.play, moves, trail)
+    def _blame(self, position: Position, error: Exception) -> NoReturn:
         self._check_shape(position)
         if position.player != CHANCE:
             position.observe(self._kernels.observation.shape)
@@ -249,7 +244,7 @@ def _play_out(
             player = _ask(rules, state, n_moves[slot] + step >= len(moves), outcomes[i], legal)
             if player == _OVER:
                 break
-            bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's generator
+            bits = next_bits(bits)
             uniform = (bits >> np.uint64(11)) / 2.0**53
             if player == CHANCE:
                 moves[step] = _draw_outcome(rules.chance(state), uniform)

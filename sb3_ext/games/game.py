@@ -7,10 +7,9 @@ self-play. The three share a module because each refers to the others.
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from copy import copy
-from functools import partial, reduce
-from itertools import accumulate, chain
+from functools import reduce
+from itertools import accumulate
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from sb3_ext.games.chance import CHANCE, distribution
 
 _INTEGERS = (int, np.integer)
 _MAX_DEALS = 1000
+_RULES = ("initial_state", "player", "legal_actions", "chance", "next_state", "outcome", "observe")
 
 
 class GameError(ValueError):
@@ -177,6 +177,8 @@ class Game(ABC):
         :param capacity: the number of slots
         :return: an empty batch, which by default calls the methods above for one state at a time
         """
+        from sb3_ext.games.python_rules import PythonPositions  # which builds on this module
+
         return PythonPositions(self, capacity)
 
 
@@ -507,50 +509,6 @@ def row_keys(states: np.ndarray) -> list[bytes]:
     return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
 
 
-class PythonPositions(Positions):
-    """The default batch, which works for any game: it holds a ``Position`` in each slot."""
-
-    def __init__(self, game: Game, capacity: int) -> None:
-        super().__init__(game, capacity)
-        self.held: Any = np.empty(capacity, object)
-        self._shape = first_turn(game).observe().shape
-
-    def put(self, slots: int | np.ndarray, position: Position) -> None:
-        super().put(slots, position)
-        self.held[slots] = position
-
-    def advance(self, slots: np.ndarray, actions: np.ndarray, targets: np.ndarray) -> None:
-        following = list(map(partial(Position, self.game), self.held[slots], actions.tolist()))
-        self.held[targets], self.player[targets] = following, [position.player for position in following]
-        self.over[targets], self.legal[targets] = False, False
-        legal = [position.legal if position.chance is None else () for position in following]
-        self.legal[targets.repeat([*map(len, legal)]), np.fromiter(chain(*legal), int)] = True
-        for target, position in zip(targets, following, strict=True):
-            if position.outcome is not None:
-                self.put(target, position)
-
-    def observe(self, slots: np.ndarray) -> np.ndarray:
-        held = self.held[slots]
-        with suppress(Exception):  # one check serves the batch, and the slow way below names the position at fault
-            batch = np.array([self.game.observe(position.state) for position in held])
-            if batch.shape[1:] == self._shape and np.isfinite(batch).all():
-                return batch
-        return np.array([position.observe(self._shape) for position in held])
-
-    def play_out(self, slots: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        outcomes = np.empty((len(slots), self.game.n_players), np.float32)
-        for row, position in enumerate(self.held[slots]):
-            while (position := position.roll(rng)).outcome is None:
-                position = Position(self.game, position, position.legal[int(rng.random() * len(position.legal))])
-            outcomes[row] = position.outcome
-        return outcomes
-
-    def chance(self, slots: np.ndarray) -> np.ndarray:
-        held = self.held[slots]
-        probabilities = np.zeros((len(slots), max(len(position.chance) for position in held)))
-        for row, position in zip(probabilities, held, strict=True):
-            row[: len(position.chance)] = position.chance
-        return probabilities
-
-    def keys(self, slots: np.ndarray) -> list[Hashable]:
-        return [position.ask(self.game.key, position.state) for position in self.held[slots]]
+def overrides_rules(game: Game, base: type[Game]) -> bool:
+    """Tell whether a subclass of ``base`` has rules of its own, which the batch made for ``base`` would miss."""
+    return any(getattr(type(game), name) is not getattr(base, name) for name in _RULES)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_ext.common.checks import check_sizes
-from sb3_ext.games.game import Game, Positions
+from sb3_ext.games.game import Game, Positions, overrides_rules
 
 EMPTY = -1
 MARKS = "XOYZABCDEFGHIJKLMNPQRSTUVW"
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
-_RULES = ("initial_state", "player", "legal_actions", "chance", "next_state", "outcome", "observe")
 
 
 class LineState(NamedTuple):
@@ -93,7 +92,7 @@ class LineGame(Game):
         return (np.reshape(state.cells, (self.rows, self.columns)) == owners[:, None, None]).astype(np.int8)
 
     def symmetries(self, observation: np.ndarray, policy: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        if self._overrides_rules():  # other rules may tell left from right
+        if overrides_rules(self, LineGame):  # other rules may tell left from right
             return []
         pairs = [(observation, policy.reshape(-1, self.columns))]
         for axis in (-1,) if self.gravity else (-1, -2):
@@ -114,11 +113,8 @@ class LineGame(Game):
         )
 
     def positions(self, capacity: int) -> Positions:
-        if self._overrides_rules():
+        if overrides_rules(self, LineGame):
             return super().positions(capacity)
         from sb3_ext.games.compiled_lines import LinePositions  # numba is slow to import
 
         return LinePositions(self, capacity)
-
-    def _overrides_rules(self) -> bool:
-        return any(getattr(type(self), name) is not getattr(LineGame, name) for name in _RULES)

@@ -1,6 +1,5 @@
 """PettingZoo's turn-based environments (Terry et al., 2021) behind the ``Game`` interface."""
 
-import difflib
 import pkgutil
 import re
 import sys
@@ -14,6 +13,7 @@ from gymnasium import spaces
 
 from sb3_ext.common.checks import check_positive
 from sb3_ext.common.extras import require
+from sb3_ext.common.spelling import suggest
 from sb3_ext.common.storage.names import find_class
 from sb3_ext.games.game import Game, GameError
 
@@ -158,9 +158,8 @@ def _load(text: str, parameters: dict[str, Any]) -> Any:
     try:
         cls = find_class(name if is_class else f"{name}:raw_env", (pettingzoo.AECEnv, pettingzoo.ParallelEnv))
     except LookupError as error:
-        close = difflib.get_close_matches(typed.lower(), classics.values(), n=1)
-        hint = f"Did you mean {close[0]}?" if close else f"As a game of your own, {error}."
-        raise GameError(f"PettingZoo has no classic game {text!r}. {hint}") from error
+        hint = suggest(typed, classics.values()) or f" As a game of your own, {error}."
+        raise GameError(f"PettingZoo has no classic game {text!r}.{hint}") from error
     return cls(**parameters)
 
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_ext.common.checks import check_sizes
-from sb3_ext.games.game import Game, Positions
+from sb3_ext.games.game import Game, Positions, overrides_rules
 
 ROLL, HOLD = range(2)
 FACES = 6
 LEVELS = 10
 """The entries of an observation for each number."""
 _DIE = (1 / FACES,) * FACES
-_RULES = ("initial_state", "player", "legal_actions", "chance", "next_state", "outcome", "observe", "key")
 
 
 class PigState(NamedTuple):
@@ -100,7 +99,7 @@ class Pig(Game):
         return f"a {outcome + 1}"
 
     def positions(self, capacity: int) -> Positions:
-        if any(getattr(type(self), name) is not getattr(Pig, name) for name in _RULES):
+        if overrides_rules(self, Pig) or type(self).key is not Pig.key:
             return super().positions(capacity)
         from sb3_ext.games.compiled_pig import PigPositions  # numba is slow to import
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sb3_ext.games.game import Game, Position, PythonPositions
+from sb3_ext.games.game import Game, Position
+from sb3_ext.games.python_rules import PythonPositions
 
 if TYPE_CHECKING:
     from sb3_ext.games.value_iteration import ValueTable

@@ -193,7 +193,7 @@ RANGES = {
     },
     ("adril", None): {"exploration_eps": UNIT, "round_steps": POSITIVE},
     ("alphazero", None): {
-        "exploration_eps value_lambda noise_fraction": UNIT,
+        "exploration_eps value_lambda noise_fraction blunder_rate playing_blunder_rate": UNIT,
         "dirichlet_alpha prior_temperature n_simulations n_games max_considered": POSITIVE,
         "opening_moves illegal_coef c_scale playing_c_scale c_visit c_puct": NOT_NEGATIVE,
     },

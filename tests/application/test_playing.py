@@ -243,3 +243,10 @@ def test_games_are_filmed(zoo, runs):
     lengths = [int(line.split(" moves")[0].split()[-1]) for line in outcome.out.splitlines()[:2]]
     assert Image.open("two.gif").n_frames == sum(lengths) + 2
     assert "seat 3 (Y) to move" in zoo(f"enjoy {runs['ppo']}").out
+
+
+def test_a_new_run_takes_the_network_that_was_sized_for_a_variant_of_its_game(zoo):
+    first = zoo.train("alphazero", "Pig-v0", "-n 8 --env-kwargs goal:8", eval_opponent="random").folder
+    second = zoo.train("alphazero", "Pig-v0", f"-n 8 --env-kwargs goal:30 -i {first}", eval_opponent="random").folder
+    before, after = (AlphaZero.load(run / "Pig-v0.zip") for run in (first, second))
+    assert after.mlp_defaults == before.mlp_defaults != AlphaZero("MlpPolicy", after.game).mlp_defaults

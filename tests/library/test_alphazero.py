@@ -75,6 +75,13 @@ def test_value_targets_by_hand(value_lambda, gamma, followed, first_players):
     assert buffer.open_games == [[]]
 
 
+def test_a_blunder_counts_for_all_players_but_the_one_who_made_it():
+    buffer, store = filled(Nim(3, 3), [0, 0, 0], [True, False, True])
+    buffer.blundered[1] = True
+    buffer.end_games(np.array([0]), store.outcome, 1, 1)
+    assert buffer.values[:3, 0] == pytest.approx(np.array([[-1, -0.1, 1], [-1, -0.1, 1], [-1, 0, 1]]))
+
+
 def test_a_sample_has_the_movers_value_first_even_if_the_game_outlasted_the_buffer():
     game = Nim(4, 3)
     buffer, store = filled(game, [0] * 4, [True] * 4, buffer_size=3)
@@ -250,7 +257,7 @@ def test_bad_arguments_are_refused(arguments, phrase):
 BAD_VALUES = {
     0: "n_simulations n_games max_considered buffer_size batch_size gradient_steps dirichlet_alpha prior_temperature",
     -1: "opening_moves vf_coef illegal_coef c_scale playing_c_scale c_visit c_puct",
-    1.5: "gamma value_lambda exploration_eps noise_fraction",
+    1.5: "gamma value_lambda exploration_eps noise_fraction blunder_rate playing_blunder_rate",
 }
 
 

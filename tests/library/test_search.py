@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from sb3_ext.games import GameError, LineGame, MctsPlayer, OpenSpielGame, Position, Positions, Solution
 from sb3_ext.games.search import Gumbel, Puct, draw, mcts, search
 from sb3_ext.games.search.rules import halving_schedule
-from tests.toy_games import Again, Endless, Nim, PlainLines, Stuck, random_game
+from tests.toy_games import Again, Endless, Nim, PlainLines, Stuck, Tree, random_game
 
 RULES = [Puct(1.3), Gumbel(0.05, max_considered=4), Puct(gamma=0.9), Gumbel(gamma=0.8, max_considered=3)]
 
@@ -154,6 +155,17 @@ def test_it_finds_the_exact_solution_with_no_knowledge(game, rule):
     for position, action, values, other in zip(positions, result.actions, result.values, rollouts, strict=True):
         assert {action, other} <= {*solution.best_actions(position)}
         assert values == pytest.approx(solution.values(position), abs=0.12)
+
+
+@pytest.mark.parametrize("rule", [Puct, partial(Gumbel, 1.0)], ids=["puct", "gumbel"])
+@pytest.mark.parametrize(("rate", "action", "value"), [(0, 0, 0.5), (0.2, 0, 0.35), (0.6, 1, 0.2)])
+def test_the_others_are_expected_to_blunder_and_the_searcher_is_not(rule, rate, action, value):
+    # After action 0, a random reply is the wrong one half of the time, which costs player 0 1.5.
+    counts_on_a_block, safe = (1, [[0.5, 0, 0], [-1, -1, 1]]), (0, [[0.2, 0, 0], [-1, 0, 0]])
+    store, _ = Positions.of([Position(Tree((0, [counts_on_a_block, safe]), 3))])
+    result = search(store, np.zeros(20, int), know_nothing, rule(blunder_rate=rate), 1500, chance_seeds=np.arange(20))
+    assert result.actions.tolist() == [action] * 20
+    assert result.values[:, 0].mean() == pytest.approx(value, abs=0.03)
 
 
 def test_the_halving_schedule_by_hand():

@@ -21,9 +21,9 @@ from zoo.errors import InputError, blame_input
 _NOISES: dict[str, Any] = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
 
 
-def set_threads(space: spaces.Space, num_threads: int) -> None:
-    """Set torch's number of threads. Below 1 means one thread, which is fastest, or torch's default for images."""
-    if num_threads > 0 or not any(observation_kind(leaf) == "image" for _, leaf in leaves(space)):
+def set_threads(space: spaces.Space, num_threads: int, takes_all: bool = False) -> None:
+    """Set torch's threads. Below 1 means one, which is fastest, but torch's default for images or ``takes_all``."""
+    if num_threads > 0 or not (takes_all or any(observation_kind(leaf) == "image" for _, leaf in leaves(space))):
         th.set_num_threads(max(num_threads, 1))
 
 

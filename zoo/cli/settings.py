@@ -30,7 +30,7 @@ def add_device_arguments(parser: Parser) -> None:
     """Add the flags that say where torch computes."""
     add = parser.add_argument
     add("--device", help="cpu, cuda, ... (default: auto, which uses a GPU only for large networks)")
-    add("--num-threads", type=whole(-1, 1024), metavar="N", help="torch's threads (default: 1, or all for images)")
+    add("--num-threads", type=whole(-1, 1024), metavar="N", help="cores to use (default: 1; all for images or games)")
 
 
 def add_run_arguments(parser: Parser, seed_of: str) -> None:

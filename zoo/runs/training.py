@@ -117,7 +117,7 @@ def _build(
     scorer, config = make_final_scorer(config, options, is_new=resumed is None)
     stack.callback(_quietly, scorer.close)
     interim_scorer = stack.enter_context(make_interim_scorer(config, scorer))
-    set_threads(scorer.env.observation_space, options.num_threads)
+    set_threads(scorer.env.observation_space, options.num_threads, config.spec.source.takes_all_cores)
     device = check_device(options.device)
 
     # An expert is trained and recorded in environments of its own, and a simulator may allow only one at a time.

@@ -59,6 +59,7 @@ class Settings(NamedTuple):
     c: float
     c_scale: float
     gamma: float
+    blunder_rate: float
 
 
 @inlined
@@ -164,15 +165,18 @@ def _next_edge(forest: Forest, settings: Settings, t: int, at: int, due: _Array,
 
     ``logits`` and ``scores``, ``[A]``, are scratch space.
     """
-    node = forest.nodes[at]
+    tree, node = forest.trees[t], forest.nodes[at]
     edges = forest.edges[node["first"] : node["stop"]]
     if forest.player[at] == CHANCE:
-        return node["first"] + _draw_outcome(node, edges, _uniform(forest.trees[t]))
+        return node["first"] + _draw_outcome(node, edges, _uniform(tree))
+    may_blunder = settings.blunder_rate > 0 and forest.player[at] != forest.player[tree["root"]]
+    if may_blunder and _uniform(tree) < settings.blunder_rate:
+        return node["first"] + int(_uniform(tree) * len(edges))
     if settings.kind == PUCT:
         _puct_scores(node, edges, settings.c, scores)
     elif settings.kind == UCT:
         _uct_scores(node, edges, settings.c, forest, forest.player[at], scores)
-    elif at == forest.trees[t]["root"]:
+    elif at == tree["root"]:
         _improved_logits(node, edges, settings, logits)
         _gumbel_root_scores(edges, logits, forest.gumbel[t], due[min(len(edges), len(due)) - 1], scores)
     else:

@@ -12,7 +12,7 @@ from sb3_ext.common.checks import check_at_least
 from sb3_ext.games.chance import CHANCE
 from sb3_ext.games.game import Positions
 from sb3_ext.games.search import kernels
-from sb3_ext.games.search.rules import Gumbel, Puct, Rule, halving_schedule
+from sb3_ext.games.search.rules import Gumbel, Puct, Rule, Uct, halving_schedule
 
 Evaluator = Callable[[Positions, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Maps positions and their slots, ``[B]``, to logits, ``[B, A]``, and values, ``[B, P]`` with player 0's first."""
@@ -57,8 +57,8 @@ def search(
     :param n_simulations: the simulations for each root. With 0, the evaluator alone decides.
     :param noise_rng: the source of the exploration noise of self-play. With None, the search is as deterministic as
         the evaluator.
-    :param chance_seeds: for each root, the seed of the order in which the search tries chance's outcomes, ``[B]``. With
-        None they are drawn from ``noise_rng``, or are 0 without one.
+    :param chance_seeds: for each root, the seed of the order in which the search tries chance's outcomes and blunders,
+        ``[B]``. With None they are drawn from ``noise_rng``, or are 0 without one.
     :return: the action, policy, values and visit counts of each root
     """
     check_at_least(0, n_simulations=n_simulations)
@@ -66,9 +66,10 @@ def search(
         raise ValueError("The game is over, so there is nothing to search.")
     if (positions.player[slots] == CHANCE).any():
         raise ValueError("Chance moves next, so there is nothing to choose. Add its outcome to the moves.")
-    has_chance = positions.game.has_chance
+    has_chance, settings = positions.game.has_chance, _settings(rule)
     if chance_seeds is None:
-        chance_seeds = noise_rng.integers(2**63, size=len(slots)) if has_chance and noise_rng else np.zeros_like(slots)
+        draws = noise_rng if has_chance or settings.blunder_rate else None
+        chance_seeds = draws.integers(2**63, size=len(slots)) if draws else np.zeros_like(slots)
     max_trees = max(_MAX_EDGES // ((n_simulations + 1) * (positions.game.n_actions + has_chance * _CHANCE_EDGES)), 1)
     if len(slots) > max_trees:
         parts = [
@@ -79,7 +80,7 @@ def search(
 
     forest, states = _make_forest(positions, slots, n_simulations + 1)
     forest.trees["dice"] = chance_seeds
-    roots, settings = forest.trees["root"].copy(), _settings(rule)
+    roots = forest.trees["root"].copy()
     logits, root_values = _evaluate(evaluator, states, roots)
     if noise_rng is not None and isinstance(rule, Gumbel):
         forest.gumbel[:] = noise_rng.gumbel(size=logits.shape)
@@ -168,11 +169,12 @@ def _evaluate(evaluator: Evaluator, positions: Positions, slots: np.ndarray) -> 
 
 
 def _settings(rule: Rule) -> kernels.Settings:
+    if isinstance(rule, Uct):
+        return kernels.Settings(kernels.UCT, float(rule.c), 0.0, 1.0, 0.0)
+    shared = float(rule.gamma), float(rule.blunder_rate)
     if isinstance(rule, Gumbel):
-        return kernels.Settings(kernels.GUMBEL, float(rule.c_visit), float(rule.c_scale), float(rule.gamma))
-    if isinstance(rule, Puct):
-        return kernels.Settings(kernels.PUCT, float(rule.c_puct), 0.0, float(rule.gamma))
-    return kernels.Settings(kernels.UCT, float(rule.c), 0.0, 1.0)
+        return kernels.Settings(kernels.GUMBEL, float(rule.c_visit), float(rule.c_scale), *shared)
+    return kernels.Settings(kernels.PUCT, float(rule.c_puct), 0.0, *shared)
 
 
 def _with_dirichlet_noise(logits: np.ndarray, legal: np.ndarray, rule: Puct, rng: np.random.Generator) -> np.ndarray:

@@ -17,12 +17,14 @@ class Puct:
     :param dirichlet_alpha: the concentration of the noise. A smaller one puts it on fewer actions.
     :param noise_fraction: the share of the root's priors that the noise replaces
     :param gamma: the discount for each move. Below 1, players hasten a win and put off a loss.
+    :param blunder_rate: the probability of a random move by a player other than the one to move at the root
     """
 
     c_puct: float = 1.0
     dirichlet_alpha: float = 1.0
     noise_fraction: float = 0.25
     gamma: float = 1.0
+    blunder_rate: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,14 @@ class Gumbel:
     :param c_visit: the visit count at which the weight of Q starts
     :param max_considered: the number of the root's actions with which sequential halving starts
     :param gamma: the discount for each move. Below 1, players hasten a win and put off a loss.
+    :param blunder_rate: the probability of a random move by a player other than the one to move at the root
     """
 
     c_scale: float = 0.1
     c_visit: float = 50.0
     max_considered: int = 16
     gamma: float = 1.0
+    blunder_rate: float = 0.0
 
 
 @dataclass(frozen=True)

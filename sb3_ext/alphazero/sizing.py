@@ -1,0 +1,57 @@
+"""The defaults that depend on the game, which are read off a few random games."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sb3_ext.alphazero.thermometer import find_knots
+from sb3_ext.games import Game, Position
+from sb3_ext.games.game import first_turn
+from sb3_ext.games.players import pick
+
+_MOVES, _GAMES = 1000, 40  # the sample ends with the game in which it reaches either
+_BUFFER_POSITIONS, _BUFFER_BYTES = 50_000, 400_000_000
+
+
+class Sample(NamedTuple):
+    """What random play shows of a game."""
+
+    observations: np.ndarray  # [B, inputs]
+    length: float  # the mean number of the players' moves in a game
+    branching: float  # the mean number of legal moves
+
+
+def sample_game(game: Game) -> Sample:
+    """Play the same random games at every call."""
+    rng, turn = np.random.default_rng(0), first_turn(game)
+    observations, counts, n_games = [turn.observe()], [len(turn.legal)], 0
+    while n_games < _GAMES and len(counts) < _MOVES:
+        position, n_games = Position(game), n_games + 1
+        while (position := position.roll(rng)).outcome is None:
+            observations.append(position.observe(observations[0].shape))
+            counts.append(len(position.legal))
+            position = position.play(pick(position.legal, rng))
+    return Sample(
+        np.reshape(observations, (len(counts), -1)), max(len(counts) - 1, 1) / n_games, np.mean(counts).item()
+    )
+
+
+def default_arguments(game: Game, sample: Sample) -> dict[str, Any]:
+    """Return what None stands for among AlphaZero's arguments."""
+    entry_bytes = 1 if sample.observations.dtype == bool else 4
+    position_bytes = 5 * game.n_actions + entry_bytes * sample.observations.shape[1]
+    return {
+        # With fewer simulations than the moves that are worth a look, self-play never finds the defences.
+        "n_simulations": 8 if sample.branching <= 5 else 16 if sample.branching <= 40 else 32,
+        "buffer_size": min(_BUFFER_POSITIONS, _BUFFER_BYTES // position_bytes),
+        "value_lambda": 0.95 if game.has_chance else 0.9,
+        "c_scale": 1.0 if game.has_chance else 0.5,
+        "blunder_rate": round(min(game.n_players / sample.length, 0.2), 3) if game.n_players > 2 else 0.0,
+        "playing_blunder_rate": 0.7 if game.n_players > 2 else 0.0,
+    }
+
+
+def default_mlp(game: Game, sample: Sample) -> dict[str, Any]:
+    """Return the default ``policy_kwargs`` of an MLP."""
+    width = 128 if sample.observations.shape[1] + game.n_actions < 400 else 256
+    return {"net_arch": [width, width], "knots": find_knots(sample.observations)}
