@@ -194,7 +194,7 @@ def test_an_alphazero_of_format_1_is_not_sized_from_its_game(zoo):
     run = FORMATS[0] / "finished/alphazero/TicTacToe-v0_1"
     model = AlphaZero.load(run / "TicTacToe-v0.zip", gym.make("TicTacToe-v0"), policy_kwargs={"net_arch": [4]})
     assert (model.learn(8).blunder_rate, model.mlp_defaults) == (0, {})
-    for start in (f"-i '{run}'", f"-conf '{run}/result.json'"):
+    for start, rate in ((f"-i '{run}'", None), (f"-conf '{run}/result.json'", 0)):
         config = zoo(f"train {start} -n 8 --final-episodes 2").result["config"]
-        assert (config["blunder_rate"], config["policy_kwargs"]) == (0, {"net_arch": [4], "knots": None})
+        assert (config["blunder_rate"], config["policy_kwargs"]) == (rate, {"net_arch": [4], "knots": None})
     assert AlphaZero.former_defaults(1, {})["policy_kwargs"] == {"net_arch": None, "knots": None}

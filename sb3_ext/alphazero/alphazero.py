@@ -40,9 +40,7 @@ from sb3_ext.games.symmetry import symmetry_tables
 from sb3_ext.state import stateful
 
 PLAYING_SIMULATIONS = 200
-_SIZED = ("n_simulations", "buffer_size", "value_lambda", "c_scale", "blunder_rate", "playing_blunder_rate")
-"""The arguments for which None means a value that suits the game."""
-_FORMAT_1_DEFAULTS = {
+_SIZED = {
     "n_simulations": 32,
     "buffer_size": 50_000,
     "value_lambda": 0.8,
@@ -51,6 +49,7 @@ _FORMAT_1_DEFAULTS = {
     "blunder_rate": 0.0,
     "playing_blunder_rate": 0.0,
 }
+"""The arguments for which None means a value that suits the game, with the fixed defaults of model format 1."""
 
 
 class Analysis(NamedTuple):
@@ -92,8 +91,9 @@ class AlphaZero(SeededAlgorithm):
     :param gamma: the discount for each move, in search and in the value targets. Below 1, players hasten a win and put
         off a loss, and values are no longer expected outcomes.
     :param value_lambda: the λ of the value target's λ-return. At 1 the target is the game's outcome, and at 0 the
-        search's value of the position. None means 0.9, or 0.95 in a game with chance.
-    :param prior_temperature: divides the logits in self-play, where the priors would otherwise sharpen without end
+        search's value of the position. None means 0.9, but 0.8 in a short game, and 0.95 in one with chance.
+    :param prior_temperature: divides the logits in self-play, where the priors would otherwise sharpen without end.
+        None means 1.25, or 1.5 in a game with ten legal moves or more.
     :param opening_moves: the number of moves at the start of each game that are random with probability 0.5
     :param exploration_eps: the probability that a later move is random
     :param vf_coef: the weight of the value loss
@@ -116,7 +116,7 @@ class AlphaZero(SeededAlgorithm):
     :param _init_setup_model: whether to build the policy now. ``load`` does that later.
     :param blunder_rate: the probability of a random move that each player expects of the others in self-play, which
         also makes such moves. The network's values then allow for them. None means 0 for up to two players, and
-        otherwise about one such move by each player in a game, but at most 0.2.
+        otherwise about one such move by each player in a game, but at most 0.1.
     :param playing_blunder_rate: ``blunder_rate`` outside self-play, against opponents whose moves in this game have
         looked weak to the network. Any others are expected to make none. None means 0 for up to two players, and
         otherwise 0.7.
@@ -149,7 +149,7 @@ class AlphaZero(SeededAlgorithm):
         gradient_steps: int = 4,
         gamma: float = 1.0,
         value_lambda: float | None = None,
-        prior_temperature: float = 1.5,
+        prior_temperature: float | None = None,
         opening_moves: int = 4,
         exploration_eps: float = 0.03,
         vf_coef: float = 1.0,
@@ -194,7 +194,7 @@ class AlphaZero(SeededAlgorithm):
         self.gradient_steps = gradient_steps
         self.gamma = gamma
         self.value_lambda: Any = value_lambda
-        self.prior_temperature = prior_temperature
+        self.prior_temperature: Any = prior_temperature
         self.opening_moves = opening_moves
         self.exploration_eps = exploration_eps
         self.vf_coef = vf_coef
@@ -221,17 +221,18 @@ class AlphaZero(SeededAlgorithm):
         return wrap_env(GameEnv(env) if isinstance(env, Game) else as_vec_env(env), verbose, monitor_wrapper)
 
     def _check_arguments(self) -> None:
+        def given(*names: str) -> dict[str, Any]:
+            return {name: value for name in names if (value := getattr(self, name)) is not None}
+
         check_choice(("gumbel", "puct"), search=self.search)
-        sizes = {name: value for name in ("n_simulations", "buffer_size") if (value := getattr(self, name)) is not None}
-        check_at_least(1, n_games=self.n_games, max_considered=self.max_considered, **sizes)
-        check_at_least(1, batch_size=self.batch_size, gradient_steps=self.gradient_steps)
+        check_at_least(1, n_games=self.n_games, max_considered=self.max_considered, **given("n_simulations"))
+        check_at_least(1, batch_size=self.batch_size, gradient_steps=self.gradient_steps, **given("buffer_size"))
         check_at_least(0, opening_moves=self.opening_moves, vf_coef=self.vf_coef, illegal_coef=self.illegal_coef)
-        check_at_least(0, c_scale=self.c_scale or 0, playing_c_scale=self.playing_c_scale)
+        check_at_least(0, playing_c_scale=self.playing_c_scale, **given("c_scale"))
         check_at_least(0, c_visit=self.c_visit, c_puct=self.c_puct)
-        check_unit_interval(gamma=self.gamma, value_lambda=self.value_lambda or 0)
-        check_unit_interval(blunder_rate=self.blunder_rate or 0, playing_blunder_rate=self.playing_blunder_rate or 0)
+        check_unit_interval(gamma=self.gamma, **given("value_lambda", "blunder_rate", "playing_blunder_rate"))
         check_unit_interval(exploration_eps=self.exploration_eps, noise_fraction=self.noise_fraction)
-        check_positive(dirichlet_alpha=self.dirichlet_alpha, prior_temperature=self.prior_temperature)
+        check_positive(dirichlet_alpha=self.dirichlet_alpha, **given("prior_temperature"))
 
     def _setup_model(self) -> None:
         if isinstance(self.replay_buffer, dict):  # as a file holds it
@@ -517,7 +518,7 @@ class AlphaZero(SeededAlgorithm):
         """
         if model_format > 1:
             return {}
-        missing = {name: value for name, value in _FORMAT_1_DEFAULTS.items() if name not in given}
+        missing = {name: value for name, value in _SIZED.items() if name not in given}
         policy = given.get("policy_class") or cls.policy_aliases.get(given.get("policy", "MlpPolicy"))
         if _is_mlp(policy, policy_kwargs := given.get("policy_kwargs") or {}):
             return missing | {"policy_kwargs": {"net_arch": None, "knots": None} | policy_kwargs}

@@ -179,7 +179,7 @@ def _line_features(lines: _Lines, n_inputs: int, indices: Pointer, count: int, s
             starts[line * length + i] = ((lines.offsets[line] + pattern) * length + i) * width
     first, crossings = 0, numbers_at(lines.crossings, 0)
     for cell in range(n_cells):
-        stop = np.int64(lines.stops[cell])
+        stop = int(lines.stops[cell])
         for feature in range(0, width, BLOCK):  # the next cell overwrites what a block has too many
             sums = row_at(lines.table, starts[crossings[first]] + feature)[0]
             for k in range(first + 1, stop):

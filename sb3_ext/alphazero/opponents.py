@@ -34,7 +34,7 @@ def seem_weak(positions: Sequence[Position], evaluator: Evaluator) -> np.ndarray
     evidence = np.zeros(len(positions))
     for step in range(lengths.max()):
         slots = np.flatnonzero(step < lengths)
-        moves, movers = np.array([positions[slot].moves[step] for slot in slots]), games.player[slots]
+        moves, movers = np.array([positions[slot].moves[step] for slot in slots.tolist()]), games.player[slots]
         is_judged = (
             (movers != players[slots]) & (movers != CHANCE) & (step >= np.maximum(lengths[slots] - WINDOW, OPENING))
         )

@@ -163,7 +163,7 @@ def test_the_others_are_expected_to_blunder_and_the_searcher_is_not(rule, rate, 
     # After action 0, a random reply is the wrong one half of the time, which costs player 0 1.5.
     counts_on_a_block, safe = (1, [[0.5, 0, 0], [-1, -1, 1]]), (0, [[0.2, 0, 0], [-1, 0, 0]])
     store, _ = Positions.of([Position(Tree((0, [counts_on_a_block, safe]), 3))])
-    result = search(store, np.zeros(20, int), know_nothing, rule(blunder_rate=rate), 1500, chance_seeds=np.arange(20))
+    result = search(store, np.zeros(20, int), know_nothing, rule(blunder_rate=rate), 4000, chance_seeds=np.arange(20))
     assert result.actions.tolist() == [action] * 20
     assert result.values[:, 0].mean() == pytest.approx(value, abs=0.03)
 

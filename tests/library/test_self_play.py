@@ -53,7 +53,7 @@ def test_the_compiled_evaluator_is_torchs_whatever_its_batch_and_its_cache(game,
     assert found[1] == pytest.approx(values, abs=1e-5)
     monkeypatch.setattr(inference, "CACHE_ENTRIES", 3)
     for other in (evaluator, pickle.loads(pickle.dumps(evaluator))):
-        assert same([part[::-1] for part in other(positions, slots[::-1].copy())], list(found))
+        assert all(map(np.array_equal, (part[::-1] for part in other(positions, slots[::-1].copy())), found))
 
 
 def test_the_cache_tells_apart_positions_that_differ_only_in_their_legal_moves():
@@ -72,7 +72,7 @@ def test_other_networks_and_those_with_hooks_run_in_torch(arguments):
     if not arguments:
         policy.network.register_forward_hook(lambda module, inputs, outputs: (outputs[0] + 1, outputs[1]))
     batch = turns(LineGame())
-    assert same(inference.make_evaluator(policy)(*batch), policy.evaluate(*batch))
+    assert all(map(np.array_equal, inference.make_evaluator(policy)(*batch), policy.evaluate(*batch)))
 
 
 def test_the_thermometer_by_hand():
