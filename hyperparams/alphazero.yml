@@ -16,14 +16,14 @@ TicTacToe-v0:
   exploration_eps: 0.2  # so that the bare network has seen every position
 
 Connect3x3-v0: &lines
-  n_timesteps: 3_000_000
+  n_timesteps: 1_500_000
   policy: LinePolicy
   policy_kwargs: {line_length: 3, net_arch: [128, 128]}
   n_simulations: 24
   n_games: 512
   batch_size: 512
   gradient_steps: 2
-  buffer_size: 150_000
+  buffer_size: 100_000
   c_scale: 0.2
   value_lambda: 0.8
   prior_temperature: 1.25

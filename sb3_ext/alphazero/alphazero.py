@@ -119,7 +119,7 @@ class AlphaZero(SeededAlgorithm):
         otherwise about one such move by each player in a game, but at most 0.1.
     :param playing_blunder_rate: ``blunder_rate`` outside self-play, against opponents whose moves in this game have
         looked weak to the network. Any others are expected to make none. None means 0 for up to two players, and
-        otherwise 0.7.
+        otherwise 0.8.
     :ivar mlp_defaults: the ``policy_kwargs`` that were chosen for an MLP from the game
     :ivar loss_history: at most 1,000 entries that span the run, each with the mean ``policy_loss`` and ``value_loss``
         of some ``rollouts`` up to the time step ``steps``
@@ -323,7 +323,8 @@ class AlphaZero(SeededAlgorithm):
         explores = self._rng.random(self.n_games) < np.where(
             buffer.are_within(self.opening_moves), 0.5, self.exploration_eps
         )
-        blunders = ~explores & (self._rng.random(self.n_games) < self.blunder_rate)
+        has_won = result.values[np.arange(self.n_games), positions.player] > 0.99
+        blunders = ~explores & ~has_won & (self._rng.random(self.n_games) < self.blunder_rate)
         actions = np.where(explores | blunders, draw(positions.legal, self._rng), result.actions)
         buffer.add(positions, result, actions, ~(explores | blunders), blunders)
         if is_first:

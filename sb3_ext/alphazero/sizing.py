@@ -48,7 +48,7 @@ def default_arguments(game: Game, sample: Sample) -> dict[str, Any]:
         "prior_temperature": 1.25 if sample.branching < 10 else 1.5,
         "c_scale": 1.0 if game.has_chance else 0.5,
         "blunder_rate": round(min(game.n_players / sample.length, 0.1), 3) if game.n_players > 2 else 0.0,
-        "playing_blunder_rate": 0.7 if game.n_players > 2 else 0.0,
+        "playing_blunder_rate": 0.8 if game.n_players > 2 else 0.0,
     }
 
 

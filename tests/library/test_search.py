@@ -168,6 +168,12 @@ def test_the_others_are_expected_to_blunder_and_the_searcher_is_not(rule, rate, 
     assert result.values[:, 0].mean() == pytest.approx(value, abs=0.03)
 
 
+def test_nobody_is_expected_to_miss_a_win_in_one_move():
+    game = Tree((0, [(1, [[1, -1, -1], [-1, 1, -1]]), [-0.5, 0, 0]]), 3)
+    result = search(*Positions.of([Position(game)]), know_nothing, Gumbel(1.0, blunder_rate=0.9), 400)
+    assert (result.actions[0], result.values[0, 0]) == (1, pytest.approx(-0.5))
+
+
 def test_the_halving_schedule_by_hand():
     table = halving_schedule(4, 16)
     assert table[:, 3].tolist() == [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]

@@ -160,6 +160,16 @@ def _draw_outcome(node: np.void, edges: _Array, uniform: float) -> int:
 
 
 @inlined
+def _has_win(forest: Forest, edges: _Array, player: int) -> bool:
+    """Tell whether one of the edges is known to win the game at once."""
+    has_win = False
+    for edge in edges:
+        if edge["visits"] and forest.over[edge["child"]] and forest.outcome[edge["child"], player] >= 1:
+            has_win = True
+    return has_win
+
+
+@inlined
 def _next_edge(forest: Forest, settings: Settings, t: int, at: int, due: _Array, logits: _Array, scores: _Array) -> int:
     """Return the index of the edge that the rule follows from the node ``at`` of tree ``t``.
 
@@ -169,8 +179,9 @@ def _next_edge(forest: Forest, settings: Settings, t: int, at: int, due: _Array,
     edges = forest.edges[node["first"] : node["stop"]]
     if forest.player[at] == CHANCE:
         return node["first"] + _draw_outcome(node, edges, _uniform(tree))
-    may_blunder = settings.blunder_rate > 0 and forest.player[at] != forest.player[tree["root"]]
-    if may_blunder and _uniform(tree) < settings.blunder_rate:
+    # The first visit goes to the likeliest move, which shows whether there is a win that nobody would miss.
+    may_blunder = settings.blunder_rate > 0 and node["visits"] > 0 and forest.player[at] != forest.player[tree["root"]]
+    if may_blunder and _uniform(tree) < settings.blunder_rate and not _has_win(forest, edges, forest.player[at]):
         return node["first"] + int(_uniform(tree) * len(edges))
     if settings.kind == PUCT:
         _puct_scores(node, edges, settings.c, scores)

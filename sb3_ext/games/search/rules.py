@@ -17,7 +17,7 @@ class Puct:
     :param dirichlet_alpha: the concentration of the noise. A smaller one puts it on fewer actions.
     :param noise_fraction: the share of the root's priors that the noise replaces
     :param gamma: the discount for each move. Below 1, players hasten a win and put off a loss.
-    :param blunder_rate: the probability of a random move by a player other than the one to move at the root
+    :param blunder_rate: the probability of a random move by an opponent of the root's player who cannot win at once
     """
 
     c_puct: float = 1.0
@@ -38,7 +38,7 @@ class Gumbel:
     :param c_visit: the visit count at which the weight of Q starts
     :param max_considered: the number of the root's actions with which sequential halving starts
     :param gamma: the discount for each move. Below 1, players hasten a win and put off a loss.
-    :param blunder_rate: the probability of a random move by a player other than the one to move at the root
+    :param blunder_rate: the probability of a random move by an opponent of the root's player who cannot win at once
     """
 
     c_scale: float = 0.1
