@@ -89,9 +89,6 @@ class LearningSource:
                 f"Pass --algo {teacher}, or fine-tune with an algorithm like ppo, sac, dqn or qep."
             )
 
-    def prepare_for_weights(self, model: Any, previous: Any) -> None:
-        """Give a new model's networks the sizes that the ``previous`` one chose for itself."""
-
     def data_arguments(self, settings: Mapping[str, Any]) -> tuple[str, ...]:
         """Name the constructor's arguments that ``TrainingData`` must load, or refuse settings that give no data."""
         return ()
@@ -243,9 +240,6 @@ class FromSelfPlay(LearningSource):
         if not isinstance(env.unwrapped, GameEnv):
             games = [name for name, spec in registry.items() if str(spec.entry_point).startswith(GameEnv.__module__)]
             raise InputError(f"{self.algo} needs a game, and {env_id} is not one. These are: {', '.join(games)}.")
-
-    def prepare_for_weights(self, model: Any, previous: Any) -> None:
-        model.size_like(previous)
 
     def simulations(self, asked: int | None, default: int, origin: str) -> int:
         return default if asked is None else asked

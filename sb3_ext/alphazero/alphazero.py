@@ -13,6 +13,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -26,7 +27,7 @@ from sb3_ext.alphazero.replay import PositionBuffer
 from sb3_ext.alphazero.workers import Search, SelfPlayGames
 from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.checks import check_at_least, check_choice, check_positive, check_unit_interval
-from sb3_ext.common.compat import wrap_env
+from sb3_ext.common.compat import tensors_only, wrap_env
 from sb3_ext.common.schedules import linear
 from sb3_ext.common.storage.files import write_text
 from sb3_ext.common.storage.serialization import decode, encode
@@ -73,8 +74,8 @@ class AlphaZero(SeededAlgorithm):
 
     A time step is one player's move in self-play, so chance's moves do not count. A rollout is one move in each of
     ``n_games`` games, and ``gradient_steps`` updates go with it. Arguments that are None, and the size of an MLP, are
-    chosen from a few random games. Training takes as many cores as torch has threads, up to four, and its result does
-    not depend on their number.
+    chosen from a few random games. Training takes as many cores as torch has threads, up to four. From 128 games up,
+    its result does not depend on their number.
 
     :param policy: ``"MlpPolicy"``, ``"LinePolicy"``, ``"ResNetPolicy"`` (or ``"CnnPolicy"``), or a policy class
     :param env: a ``Game``, the environment of one or its id, or a turn-based environment of PettingZoo. Only the game
@@ -456,19 +457,31 @@ class AlphaZero(SeededAlgorithm):
         sizes_mlp = not self._game_description and _is_mlp(self.policy_class, self.policy_kwargs)
         if unset or sizes_mlp:
             sample = sizing.sample_game(game)
-            vars(self).update((name, sizing.default_arguments(game, sample)[name]) for name in unset)
+            vars(self).update(
+                {name: value for name, value in sizing.default_arguments(game, sample).items() if name in unset}
+            )
             self.mlp_defaults = sizing.default_mlp(game, sample) if sizes_mlp else self.mlp_defaults
         self.n_players: int = game.n_players
         self._game, self._game_description = game, description
 
-    def size_like(self, other: "AlphaZero") -> None:
-        """Build the policy anew with another model's ``mlp_defaults``, so that it can take that model's parameters.
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: th.device | str = "auto"
+    ) -> None:
+        """Load parameters as SB3 does. An MLP that was sized from the game takes the size that they have.
 
-        :param other: a model for the same spaces, whose game may be a variant of this one's
+        :param load_path_or_dict: a model's file, or what ``get_parameters`` returned
+        :param exact_match: whether they must be those of all of the model's modules and optimizers
+        :param device: where to load a file's tensors
         """
-        if self.mlp_defaults and other.mlp_defaults not in ({}, self.mlp_defaults):
-            self.mlp_defaults = other.mlp_defaults
-            self._setup_model()
+        parameters = load_path_or_dict
+        if not isinstance(parameters, dict):
+            with tensors_only():
+                parameters = load_from_zip_file(load_path_or_dict, load_data=False, device=device)[1]
+        sizes = sizing.mlp_in(parameters.get("policy", {})) if self.mlp_defaults and exact_match else None
+        if sizes and sizes != sizing.mlp_in(self.policy.state_dict()):
+            self.mlp_defaults = sizes
+            self.policy = self._make_policy(n_players=self.n_players, **sizes)
+        super().set_parameters(parameters, exact_match, device)
 
     def _drop_positions(self, changed: str) -> None:
         if self.replay_buffer is not None:

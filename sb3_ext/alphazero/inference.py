@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 from numba.cpython.unsafe.numbers import trailing_zeros
 from torch import nn
 
@@ -32,7 +33,7 @@ _Array = np.ndarray
 def make_evaluator(policy: AlphaZeroPolicy, temperature: float = 1.0) -> Evaluator:
     """Return the fastest evaluator that applies. It serves only until the weights change."""
     if _is_supported(policy):
-        return CompiledEvaluator(policy.network, temperature)
+        return CompiledEvaluator(policy, temperature)
     return partial(policy.evaluate, temperature=temperature)
 
 
@@ -74,11 +75,13 @@ class _Network(NamedTuple):
 class CompiledEvaluator:
     """Evaluates positions with a copy of a network's weights, and caches the results.
 
-    :param network: an ``MlpNetwork`` with ReLU, or a ``LineNetwork``
+    :param policy: a policy with a ``LineNetwork``, or an ``MlpNetwork`` with ReLU
     :param temperature: divides the logits
     """
 
-    def __init__(self, network: Any, temperature: float) -> None:
+    def __init__(self, policy: AlphaZeroPolicy, temperature: float) -> None:
+        network: Any = policy.network
+        self._sizes = policy.observation_space.shape, spaces.flatdim(policy.action_space), policy.n_players
         is_lines = isinstance(network, LineNetwork)
         self._lines = _copy_lines(network.patterns if is_lines else None)
         self._network = _copy_mlp(network.mlp if is_lines else network, temperature)
@@ -89,7 +92,13 @@ class CompiledEvaluator:
             width = len(self._network.biases)
             size = max(min(CACHE_ENTRIES, _CACHE_NUMBERS // width), 1)
             self._cache = np.zeros(size, np.uint64), np.empty((size, width), np.float32)
-        observations = np.ascontiguousarray(positions.observe(slots), np.float32).reshape(len(slots), -1)
+        observed, game = positions.observe(slots), positions.game
+        sizes = observed.shape[1:], game.n_actions, game.n_players
+        if sizes != self._sizes or len(observed) != len(slots):  # the kernel checks no bounds
+            raise ValueError(
+                f"The network is for the observations, actions and players {self._sizes}, but {game} has {sizes}."
+            )
+        observations = np.ascontiguousarray(observed, np.float32).reshape(len(slots), -1)
         return _evaluate(
             self._network, self._lines, *self._cache, observations, positions.legal, positions.player, slots
         )

@@ -1,15 +1,18 @@
 """The defaults that depend on the game, which are read off a few random games."""
 
+import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sb3_ext.alphazero.thermometer import find_knots
+from sb3_ext.alphazero.thermometer import find_knots, knots_of
+from sb3_ext.envs.game_env import game_spaces
 from sb3_ext.games import Game, Position
 from sb3_ext.games.game import first_turn
 from sb3_ext.games.players import pick
 
-_MOVES, _GAMES = 1000, 40  # the sample ends with the game in which it reaches either
+_MOVES, _GAMES = 1000, 40  # the sample ends with the game in which it reaches either, unless that runs on and on
 _BUFFER_POSITIONS, _BUFFER_BYTES = 50_000, 400_000_000
 
 
@@ -27,7 +30,7 @@ def sample_game(game: Game) -> Sample:
     observations, counts, n_games = [turn.observe()], [len(turn.legal)], 0
     while n_games < _GAMES and len(counts) < _MOVES:
         position, n_games = Position(game), n_games + 1
-        while (position := position.roll(rng)).outcome is None:
+        while (position := position.roll(rng)).outcome is None and len(counts) < 3 * _MOVES:
             observations.append(position.observe(observations[0].shape))
             counts.append(len(position.legal))
             position = position.play(pick(position.legal, rng))
@@ -38,8 +41,9 @@ def sample_game(game: Game) -> Sample:
 
 def default_arguments(game: Game, sample: Sample) -> dict[str, Any]:
     """Return what None stands for among AlphaZero's arguments."""
-    entry_bytes = 1 if sample.observations.dtype == bool else 4
-    position_bytes = 5 * game.n_actions + entry_bytes * sample.observations.shape[1]
+    position_bytes = (
+        5 * int(game.n_actions) + np.dtype(game_spaces(game)[0].dtype).itemsize * sample.observations.shape[1]
+    )
     return {
         # With fewer simulations than the moves that are worth a look, self-play never finds the defences.
         "n_simulations": 8 if sample.branching <= 5 else 16 if sample.branching <= 40 else 32,
@@ -54,5 +58,14 @@ def default_arguments(game: Game, sample: Sample) -> dict[str, Any]:
 
 def default_mlp(game: Game, sample: Sample) -> dict[str, Any]:
     """Return the default ``policy_kwargs`` of an MLP."""
-    width = 128 if sample.observations.shape[1] + game.n_actions < 400 else 256
+    width = 128 if sample.observations.shape[1] + int(game.n_actions) < 400 else 256
     return {"net_arch": [width, width], "knots": find_knots(sample.observations)}
+
+
+def mlp_in(state_dict: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the ``policy_kwargs`` of the MLP that a policy's ``state_dict`` is for, or None for another network."""
+    widths = [len(tensor) for name, tensor in state_dict.items() if re.fullmatch(r"network\.layers\.\d+\.bias", name)]
+    encoder = {
+        name.removeprefix("network.encoder."): tensor for name, tensor in state_dict.items() if ".encoder." in name
+    }
+    return {"net_arch": widths[:-1], "knots": knots_of(**encoder) if encoder else []} if widths else None

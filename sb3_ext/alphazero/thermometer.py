@@ -33,20 +33,33 @@ class Thermometer(nn.Module):
         ramps = [(entry, low, high - low) for entry, values in enumerate(knots) for low, high in pairwise(values)]
         if len(knots) not in (0, n_inputs) or any(not width > 0 for *_, width in ramps):
             raise ArgumentError("knots", f"knots must have a list of rising values for each of {n_inputs} entries.")
-        entries, lows, widths = th.tensor(ramps).reshape(-1, 3).T
-        scales = [1 / max([1, *map(abs, values)]) for values in knots or [()] * n_inputs]
-        buffers = {"scales": th.tensor(scales), "entries": entries.long(), "lows": lows, "slopes": 1 / widths}
+        self.is_needed, self.n_features = len(knots) > 0, n_inputs + len(ramps)
+        entries, lows, widths = th.tensor(ramps, dtype=th.float32).reshape(-1, 3).T
+        scales = [1 / max([1, *map(abs, values)]) for values in knots] or [1.0] * n_inputs
+        buffers = {
+            "scales": th.tensor(scales, dtype=th.float32),
+            "entries": entries.long(),
+            "lows": lows,
+            "slopes": 1 / widths,
+        }
         for name, buffer in buffers.items():
             self.register_buffer(
-                name, buffer.contiguous(), persistent=bool(knots)
+                name, buffer.contiguous(), persistent=self.is_needed
             )  # the weights mean nothing without them
-        self.is_needed, self.n_features = bool(knots), n_inputs + len(ramps)
 
     def forward(self, observations: Tensor) -> Tensor:
         if not self.is_needed:
             return observations
         ramps = ((observations[:, self.entries] - self.lows) * self.slopes).clamp(0, 1)
         return th.cat([observations * self.scales, ramps], dim=1)
+
+
+def knots_of(scales: Tensor, entries: Tensor, lows: Tensor, slopes: Tensor) -> Knots:
+    """Return the knots of the ramps in a ``Thermometer``'s buffers."""
+    knots: list[list[float]] = [[] for _ in scales]
+    for entry, low, slope in zip(entries.tolist(), lows.tolist(), slopes.tolist(), strict=True):
+        knots[entry][-1:] = low, low + 1 / slope
+    return knots
 
 
 def find_knots(observations: np.ndarray) -> Knots:

@@ -12,6 +12,7 @@ import pickle
 import subprocess
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
@@ -22,6 +23,7 @@ import cloudpickle
 import numpy as np
 import torch as th
 
+from sb3_ext.alphazero.sizing import sample_game
 from sb3_ext.games import Game, Position, Positions
 from sb3_ext.games.game import first_turn
 from sb3_ext.games.identity import fingerprint
@@ -76,7 +78,8 @@ class SelfPlayGames:
         least = 32 if isinstance(self.positions, PythonPositions) else 64  # smaller batches cost too many calls
         self._parts = np.array_split(np.arange(n_games), min(max(n_games // least, 1), MAX_PARTS) if on_cpu else 1)
         self._n_threads = th.get_num_threads()
-        self._n_to_start = min(self._n_threads, len(self._parts)) - 1
+        is_bundled = getattr(sys, "frozen", False)  # then there is no Python to start, only the application
+        self._n_to_start = 0 if is_bundled else min(self._n_threads, len(self._parts)) - 1
         self._workers: list[_Worker] = []
         self._seconds = [0.0, 0.0]  # of the last two rollouts
         self._lead = 0.0  # the time of the work beside the search, in searches of a part
@@ -164,14 +167,15 @@ class _Worker:
         self._process: Any = None
         self._is_closed = False
         with self._leaving_on_failure():
-            greeting = cloudpickle.dumps((game, fingerprint(game), task))
+            greeting = cloudpickle.dumps((game, _identity(game), task))
             start = f"import sys; sys.path[:] = {[*map(str, sys.path)]!r}; from {__name__} import serve; serve()"
             self._process = subprocess.Popen(
                 [sys.executable, "-c", start],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C is for the main process
+                start_new_session=True,  # Ctrl-C is for the main process, and the next line says so on Windows
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
             Thread(target=self._greet, args=(greeting,), daemon=True).start()
 
@@ -213,6 +217,11 @@ class _Worker:
                 self._process.kill()
 
 
+def _identity(game: Game) -> tuple[str, int]:
+    """Hash what a game does. In a new process it lacks whatever a script has set in its class or its module."""
+    return fingerprint(game), zlib.crc32(sample_game(game).observations.tobytes())
+
+
 def _write(pipe: IO[bytes], message: Any) -> None:
     pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
     pipe.flush()
@@ -225,8 +234,8 @@ def serve() -> None:
     th.set_num_threads(1)
     try:
         game, rules, task = pickle.loads(pickle.load(requests))
-        if fingerprint(game) != rules:
-            raise ValueError(f"{game} has other rules in a new process")
+        if _identity(game) != rules:
+            raise ValueError(f"{game} has other rules or observations in a new process")
         positions, slots = Positions.of([first_turn(game)])
         _write(answers, task.run(positions, [(slots, 0)]))  # the kernels are then loaded
         while True:

@@ -150,7 +150,7 @@ class _OpenSpielPositions(PythonPositions):
         self.legal[slots.repeat(counts), np.fromiter(chain.from_iterable(legal), np.intp, sum(counts))] = True
 
     def observe(self, slots: np.ndarray) -> np.ndarray:
-        return self._observe_all(self.states[slots], self.player[slots])
+        return self._observe_all(self.states[slots], np.where(self.over[slots], 0, self.player[slots]))
 
     def play_out(self, slots: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._play_all_out(self.states[slots], rng) if self._play_all_out else super().play_out(slots, rng)

@@ -1,9 +1,11 @@
 """Runs the methods of any ``Game`` on batches of positions.
 
 Checking each answer as ``Position`` does takes longer than most rules. So a batch's answers are checked together, and
-only after a fault are its moves played again as a ``Position``, which says what is wrong.
+only after a fault are its moves played again as a ``Position``, which says what is wrong. The game is never
+called through ``map``, which would take its ``StopIteration`` for the end of the batch.
 """
 
+import operator
 import random
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
@@ -59,7 +61,8 @@ class PythonPositions(TracedPositions):
         self._extend_trails(slots, actions, targets)
         self.n_moves[targets] = self.n_moves[slots] + 1
         try:
-            self.states[targets] = _objects(map(self.game.next_state, self.states[slots], actions.tolist()))
+            moves = zip(self.states[slots], actions.tolist(), strict=True)
+            self.states[targets] = _objects([self.game.next_state(state, action) for state, action in moves])
             self._ask(targets)
         except Exception as error:
             _blame([self.replay(target) for target in targets][-1], error)
@@ -68,7 +71,7 @@ class PythonPositions(TracedPositions):
         """Find out whether these games are over, and if not, who moves and how."""
         game = self.game
         self.legal[slots] = False
-        outcomes = [*map(game.outcome, self.states[slots])]
+        outcomes = [game.outcome(state) for state in self.states[slots]]
         has_ended = np.array([outcome is not None for outcome in outcomes], bool)
         self.over[slots] = is_over = has_ended | (self.n_moves[slots] >= game.max_moves)
         if is_over.any():
@@ -76,13 +79,12 @@ class PythonPositions(TracedPositions):
             self.outcome[slots[has_ended]] = self._checked([outcome for outcome in outcomes if outcome is not None])
             slots = slots[~is_over]
         if game.has_chance:
-            chances = [
-                given if given is None else distribution(given)[0] for given in map(game.chance, self.states[slots])
-            ]
+            answers = [game.chance(state) for state in self.states[slots]]
+            chances = [given if given is None else distribution(given)[0] for given in answers]
             self.chances[slots], self.player[slots] = _objects(chances), CHANCE
             slots = slots[np.array([chance is None for chance in chances], bool)]
         if len(slots):
-            self.player[slots] = _indices([*map(game.player, self.states[slots])], game.n_players)
+            self.player[slots] = _indices([game.player(state) for state in self.states[slots]], game.n_players)
             legal = [[*game.legal_actions(state)] for state in self.states[slots]]
             counts, actions = [*map(len, legal)], [*chain.from_iterable(legal)]
             _require(0 not in counts and [*map(len, map(set, legal))] == counts)
@@ -97,7 +99,7 @@ class PythonPositions(TracedPositions):
 
     def observe(self, slots: np.ndarray) -> np.ndarray:
         with suppress(Exception):
-            batch = np.array([*map(self.game.observe, self.states[slots])])
+            batch = np.array([self.game.observe(state) for state in self.states[slots]])
             if batch.shape[1:] == self._shape and np.isfinite(batch).all():
                 return batch
         return np.array([self.replay(slot).observe(self._shape) for slot in slots])
@@ -108,7 +110,7 @@ class PythonPositions(TracedPositions):
 
     def _play_out(self, slot: int, dice: random.Random) -> np.ndarray:
         game, state, moves = self.game, self.states[slot], list[int]()
-        has_chance, n_left = game.has_chance, int(game.max_moves - self.n_moves[slot])
+        has_chance, n_left = game.has_chance, int(game.max_moves) - int(self.n_moves[slot])
         try:
             while (outcome := game.outcome(state)) is None and len(moves) < n_left:
                 if has_chance and (given := game.chance(state)) is not None:
@@ -116,7 +118,9 @@ class PythonPositions(TracedPositions):
                     moves.append(min(int(probabilities.cumsum().searchsorted(dice.random(), "right")), possible[-1]))
                 else:
                     legal = [*game.legal_actions(state)]
-                    moves.append(int(legal[int(dice.random() * len(legal))]))
+                    action = legal[int(dice.random() * len(legal))]
+                    _require(not isinstance(action, bool))
+                    moves.append(operator.index(action))
                 state = game.next_state(state, moves[-1])
             return self._checked([[0] * game.n_players if outcome is None else outcome])[0]
         except Exception as error:
@@ -131,7 +135,7 @@ class PythonPositions(TracedPositions):
 
     def keys(self, slots: np.ndarray) -> list[Hashable]:
         with suppress(Exception):
-            return [*map(self.game.key, self.states[slots])]
+            return [self.game.key(state) for state in self.states[slots]]
         return [position.ask(self.game.key, position.state) for position in map(self.replay, slots)]
 
 

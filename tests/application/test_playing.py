@@ -15,9 +15,11 @@ from PIL import Image
 from sb3_ext.alphazero import AlphaZero, Checkpoints
 from tests.application.test_resume import INTERRUPT, stopped
 from tests.driver import Zoo, same, weights
+from tests.stored import stop_halfway
 from zoo.agents.loading import load_agent
 from zoo.agents.players import as_player
 from zoo.config.yaml_file import Located
+from zoo.runs.resume_callback import ResumeCallback
 from zoo.scoring.episodes import Scorer
 
 TOYS = "--gym-packages tests.toy_games"
@@ -245,8 +247,15 @@ def test_games_are_filmed(zoo, runs):
     assert "seat 3 (Y) to move" in zoo(f"enjoy {runs['ppo']}").out
 
 
-def test_a_new_run_takes_the_network_that_was_sized_for_a_variant_of_its_game(zoo):
+def test_a_run_keeps_the_network_that_was_sized_for_a_variant_of_its_game(zoo, monkeypatch):
     first = zoo.train("alphazero", "Pig-v0", "-n 8 --env-kwargs goal:8", eval_opponent="random").folder
-    second = zoo.train("alphazero", "Pig-v0", f"-n 8 --env-kwargs goal:30 -i {first}", eval_opponent="random").folder
-    before, after = (AlphaZero.load(run / "Pig-v0.zip") for run in (first, second))
-    assert after.mlp_defaults == before.mlp_defaults != AlphaZero("MlpPolicy", after.game).mlp_defaults
+    line = (
+        f"train -i {first} -conf {first}/Pig-v0/config.yml --env-kwargs goal:30 -n 64 --eval-freq -1 --final-episodes 2"
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(ResumeCallback, "_on_step", stop_halfway)
+        assert zoo(f"{line} -f second").status == 130
+    assert zoo("train --resume second/alphazero/Pig-v0_1").status == 0
+    before, after = (AlphaZero.load(f"{run}/Pig-v0.zip") for run in (first, "second/alphazero/Pig-v0_1"))
+    ramps = [len(model.policy.network.encoder.lows) for model in (before, after, AlphaZero("MlpPolicy", after.game))]
+    assert ramps[0] == ramps[1] != ramps[2]

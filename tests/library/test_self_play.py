@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import threading
 import time
 
@@ -12,19 +13,21 @@ from stable_baselines3.common.callbacks import BaseCallback
 from torch import nn
 
 from sb3_ext import AlphaZero
-from sb3_ext.alphazero import Checkpoints, inference, opponents, workers
+from sb3_ext.alphazero import Checkpoints, inference, opponents, sizing, workers
 from sb3_ext.alphazero.thermometer import Thermometer, find_knots
 from sb3_ext.games import GameError, LineGame, OpenSpielGame, Pig, Position, Positions
 from tests.driver import same
 from tests.library.test_alphazero import OwnNetwork, tiny
-from tests.toy_games import Nim, PlainPig, Tree, random_game
+from tests.toy_games import Endless, Nim, PlainPig, Tree, random_game
 
 
 class Counted(Nim):
     """Nim as a stranger might observe it: one raw number."""
 
+    unit = 1000
+
     def observe(self, state):
-        return np.array([1000 * state[0]])
+        return np.array([self.unit * state[0]])
 
 
 def turns(game, n_games=3):
@@ -56,6 +59,12 @@ def test_the_compiled_evaluator_is_torchs_whatever_its_batch_and_its_cache(game,
         assert all(map(np.array_equal, (part[::-1] for part in other(positions, slots[::-1].copy())), found))
 
 
+@pytest.mark.parametrize("other", [LineGame(4, 3), LineGame(1, 9), LineGame(gravity=True), Nim()])
+def test_the_compiled_evaluator_refuses_a_game_of_another_size(other):
+    with pytest.raises(ValueError, match=r"network is for .* \(\(2, 3, 3\), 9, 2\), but"):
+        tiny().as_player(2).search([Position(other)])
+
+
 def test_the_cache_tells_apart_positions_that_differ_only_in_their_legal_moves():
     class Blind(Nim):
         def observe(self, state):
@@ -85,6 +94,22 @@ def test_the_thermometer_by_hand():
     for bad in ([[0, 1]], [[], [], [2, 2]]):
         with pytest.raises(ValueError, match="rising values for each of 3"):
             Thermometer(3, bad)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"knots": None, "net_arch": [256, 256]}, {"knots": np.array([[0, 9000]])}])
+def test_a_sized_network_takes_the_parameters_of_any_other_and_keeps_them(arguments, tmp_path):
+    source, model = tiny(Counted(5), policy_kwargs=arguments).learn(8), tiny(Counted(12), policy_kwargs={})
+    source.save(tmp_path / "source")
+    model.set_parameters(tmp_path / "source")
+    model.save(tmp_path / "model")
+    assert same(AlphaZero.load(tmp_path / "model").policy.state_dict(), source.policy.state_dict())
+
+
+def test_sizing_ends_even_if_the_game_does_not():
+    game = Endless()
+    game.n_actions, game.max_moves = np.int16(2), sys.maxsize
+    assert len(sizing.sample_game(game).observations) == 3000
+    assert AlphaZero("MlpPolicy", game).buffer_size == 50_000
 
 
 @pytest.mark.wide
@@ -200,7 +225,7 @@ def test_a_worker_changes_nothing_even_if_it_dies_or_the_run_is_resumed(game, ar
 @pytest.mark.wide
 @pytest.mark.slow
 @pytest.mark.usefixtures("two_cores")
-def test_a_game_that_another_process_cannot_play_is_played_here(caplog):
+def test_a_game_that_another_process_cannot_play_is_played_here(caplog, monkeypatch):
     class Homesick(Nim):
         home = os.getpid()
 
@@ -208,12 +233,14 @@ def test_a_game_that_another_process_cannot_play_is_played_here(caplog):
             print("a game may print")
             return super().legal_actions(state) if os.getpid() == self.home else [0]
 
+    monkeypatch.setattr(Counted, "unit", 5)
     locked = Nim()
     locked.lock = threading.Lock()
-    for game, reason in ((Homesick(), "other rules in a new process"), (locked, "cannot pickle")):
+    for game, reason in ((Homesick(), "in a new process"), (Counted(), "in a new process"), (locked, "cannot pickle")):
         assert tiny(game, n_games=64).learn(128, callback := WithWorker()).num_timesteps == 128
         assert callback.counts == [1, 1]
         assert reason in caplog.text
+        caplog.clear()
 
 
 @pytest.mark.usefixtures("two_cores")

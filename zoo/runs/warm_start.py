@@ -86,7 +86,6 @@ def _continue_from(agent: Agent, path: Path, run: Run) -> None:
     assert model.env is not None
     check_spaces(agent, model.env)
     with blame_input(f"The agent in {path} does not fit this run", "Keep its policy_kwargs and normalize."):
-        config.spec.source.prepare_for_weights(model, agent.model)
         copy_weights(agent.model, model)
         apply_statistics(model.env, agent.statistics, frozen=False)
     previous = agent.model if agent.config.has_same_env(config) else None
