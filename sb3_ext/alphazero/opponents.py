@@ -12,6 +12,8 @@ TEMPERATURE = 1.5
 """Softens the network's policy, which is surer of its own style than good play is."""
 STRONG, WEAK = 0.2, 0.7
 """The share of the moves of either kind of opponent that are random, as far as the network can tell."""
+ODDS = 2
+"""How much likelier a weak opponent must be. Taking a strong one for weak costs more than the other mistake."""
 OPENING, WINDOW = 2, 24
 """The first moves are not judged, as they may be a matter of taste, nor those before the latest so many."""
 
@@ -44,4 +46,4 @@ def seem_weak(positions: Sequence[Position], evaluator: Evaluator) -> np.ndarray
                 policies[np.arange(len(judged)), moves[is_judged]], games.legal[judged].sum(axis=1)
             )
         games.advance(slots, moves, slots)
-    return evidence > 0.01  # a forced move is no evidence, apart from rounding
+    return evidence > np.log(ODDS)

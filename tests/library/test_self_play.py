@@ -143,9 +143,9 @@ def test_opponents_are_judged_by_their_own_latest_moves():
         (): False,
         (1, 1): False,  # the opening
         (0, 0, 1): True,
-        (0, 0, 1, 0, 0): False,  # the player's own
-        (0, 0, 1, 0, 0, 0): True,  # one odd move outweighs two good ones
-        (0, 0, 1, 0, 0, 0, 0): False,  # but not three
+        (0, 0, 1, 0): False,  # a good move makes up for some of an odd one
+        (0, 0, 1, 0, 0): False,  # the odd move was the player's own
+        (0, 0, 1, 0, 1, 0): True,
         (*[1] * 20, *[0] * 24): False,
     }
     positions = [Position.after(Nim(99, 3), moves) for moves in verdicts]
