@@ -1,4 +1,4 @@
-"""Peak memory of a long run of the train command, at each tenth of its way. Needs Linux."""
+"""Peak memory of a long run of the train command and its workers, at each tenth of its way. Needs Linux."""
 
 import argparse
 import re
@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import psutil
 
 from benchmarks.timing import ROOT
 
@@ -21,9 +23,10 @@ def main() -> None:
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             for line in process.stderr:
                 if line.startswith("step"):
-                    status = Path(f"/proc/{process.pid}/status").read_text()
-                    now, peak = (int(re.search(rf"{key}:\s*(\d+)", status)[1]) / 1024 for key in ("VmRSS", "VmHWM"))
-                    print(f"{line.partition(':')[0]}: {now:.0f} MiB now, at most {peak:.0f} MiB so far", flush=True)
+                    family = [main_process := psutil.Process(process.pid), *main_process.children()]
+                    statuses = [Path(f"/proc/{member.pid}/status").read_text() for member in family]
+                    peaks = [round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024) for status in statuses]
+                    print(f"{line.partition(':')[0]}: at most {sum(peaks)} MiB so far, by process {peaks}", flush=True)
                 else:
                     sys.stderr.write(line)
     sys.exit(process.returncode)

@@ -51,7 +51,7 @@ ConnectFour-v0:
   blunder_rate: 0
 
 Pig-v0:
-  n_timesteps: 1_500_000
+  n_timesteps: 1_200_000
   policy_kwargs: {net_arch: [64, 64], knots: null}  # its observation is a thermometer code already
   n_simulations: 14
   c_scale: 2
