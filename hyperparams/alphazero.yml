@@ -1,6 +1,6 @@
 # The class's own defaults are sized from the game.
 default:
-  n_timesteps: 1_000_000
+  n_timesteps: 2_000_000
 
 # Its rules run in a copy of the environment for each move, which is slow.
 PettingZoo-v0:
@@ -39,16 +39,19 @@ TicTacMo-v0:
   buffer_size: 50_000
 
 ConnectFour-v0:
-  <<: *lines
-  n_timesteps: 10_000_000
+  n_timesteps: 8_000_000
+  policy: LinePolicy
   policy_kwargs: {line_length: 4, net_arch: [128, 128]}
-  n_simulations: 16
+  n_simulations: 24
+  n_games: 512
+  batch_size: 512
+  gradient_steps: 2
   buffer_size: 300_000
   learning_rate: lin_4e-3
-  c_scale: 0.25
-  value_lambda: 0.85
+  c_scale: 0.1
+  value_lambda: 0.8
+  prior_temperature: 1.25
   gamma: 1
-  blunder_rate: 0
 
 Pig-v0:
   n_timesteps: 1_200_000
