@@ -3,19 +3,24 @@
 from leaderboard.tables.common import Table, grouped, listed, means, published, score, select, slowest
 from zoo.scoring.result import Result
 
-GAMES = ("TicTacToe-v0", "TicTacMo-v0", "Connect3x3-v0", "ConnectFour-v0", "OpenSpiel-v0")
+GAMES = ("TicTacToe-v0", "TicTacMo-v0", "Connect3x3-v0", "ConnectFour-v0", "Pig-v0")
+OPEN_SPIEL = ("clobber", "twixt", "einstein_wurfelt_nicht", "pig", "quoridor")
 _HEAD = "game | opponents | agent | score | by seed | wins / draws / losses | each opponent's wins | steps | training"
 
 
 def tables() -> list[Table]:
-    rows = [_cells(results) for _, results in sorted(grouped(published("games/*"), _place).items())]
+    groups = [results for _, results in sorted(grouped(published("games/*"), _place).items())]
+    built_in, untuned = (
+        [_cells(each) for each in groups if (each[0].env in GAMES) == is_own] for is_own in (True, False)
+    )
     headlines = []
     for game in GAMES[:4]:
         ours, theirs = select("games/alphazero", game), select("games/ppo_mask", game)
         opponents = f"{len(ours[0].match.opponents)} × `{ours[0].match.opponent}`"
         headlines.append([game, opponents, f"{score(ours):.2f}", slowest(ours), f"{score(theirs):.2f}"])
     return [
-        Table("docs/games-results.md", _HEAD, rows),
+        Table("docs/games-results.md", _HEAD, built_in),
+        Table("docs/games-results.md", f"OpenSpiel's {_HEAD}", untuned),
         Table("README.md", "game | opponents | AlphaZero | its training | MaskablePPO", headlines),
     ]
 
@@ -24,7 +29,8 @@ def _place(result: Result) -> tuple:
     """A row is an agent in one kind of match."""
     match = result.match
     opponent = (len(match.opponent), match.opponent)
-    return GAMES.index(result.env), -match.opening_moves, opponent, result.algo, -match.simulations
+    game = (GAMES + OPEN_SPIEL).index(result.env_kwargs.get("game", result.env)), len(match.opponents)
+    return game, -match.opening_moves, opponent, result.algo, -match.simulations
 
 
 def _cells(results: list[Result]) -> list[str]:
@@ -33,7 +39,7 @@ def _cells(results: list[Result]) -> list[str]:
     rivals = [sum(tally.wins for tally in seat) for seat in zip(*(match.opponents for match in matches), strict=True)]
     return [
         first.env_kwargs.get("game", first.env),
-        f"`{first.match.opponent}`" + ", no opening" * (first.match.opening_moves == 0),
+        f"{len(first.match.opponents)} × `{first.match.opponent}`" + ", no opening" * (first.match.opening_moves == 0),
         first.algo + ", bare" * (first.algo == "alphazero" and not first.match.simulations),
         f"{score(results):.3f}",
         listed(means(results)),

@@ -4,9 +4,7 @@ env: TicTacToe-v0
 seed: 0
 n_timesteps: 300000
 n_simulations: 16
+c_scale: 0.1
+value_lambda: 0.8
 exploration_eps: 0.2
-policy_kwargs:
-  net_arch:
-  - 128
-  - 128
 policy: MlpPolicy
