@@ -100,8 +100,8 @@ class AlphaZero(SeededAlgorithm):
     :param vf_coef: the weight of the value loss
     :param illegal_coef: the weight of the loss on illegal actions, which keeps ``predict`` legal without masks
     :param symmetries: whether to augment minibatches with the game's symmetries, if it has any
-    :param c_scale: the weight of Q against the logits in Gumbel search, during self-play. None means 0.5, or 1 in a
-        game with chance, where a move changes the expected outcome less.
+    :param c_scale: the weight of Q against the logits in Gumbel search, during self-play. None means 0.5, but 0.1
+        in a short game, and 1 in one with chance, where a move changes the expected outcome less.
     :param playing_c_scale: ``c_scale`` outside self-play. A higher one plays better, but gives noisier targets.
     :param c_visit: the visit count at which the weight of Q starts in Gumbel search
     :param max_considered: the number of the root's actions with which Gumbel search starts its sequential halving

@@ -44,13 +44,14 @@ def default_arguments(game: Game, sample: Sample) -> dict[str, Any]:
     position_bytes = (
         5 * int(game.n_actions) + np.dtype(game_spaces(game)[0].dtype).itemsize * sample.observations.shape[1]
     )
+    is_short = sample.length < 15
     return {
         # With fewer simulations than the moves that are worth a look, self-play never finds the defences.
         "n_simulations": 8 if sample.branching <= 5 else 16 if sample.branching <= 40 else 32,
         "buffer_size": min(_BUFFER_POSITIONS, _BUFFER_BYTES // position_bytes),
-        "value_lambda": 0.95 if game.has_chance else 0.8 if sample.length < 15 else 0.9,
+        "value_lambda": 0.95 if game.has_chance else 0.8 if is_short else 0.9,
         "prior_temperature": 1.25 if sample.branching < 10 else 1.5,
-        "c_scale": 1.0 if game.has_chance else 0.5,
+        "c_scale": 1.0 if game.has_chance else 0.1 if is_short else 0.5,
         "blunder_rate": round(min(game.n_players / sample.length, 0.1), 3) if game.n_players > 2 else 0.0,
         "playing_blunder_rate": 0.8 if game.n_players > 2 else 0.0,
     }

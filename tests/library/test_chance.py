@@ -439,7 +439,7 @@ def test_a_checkpoint_goes_on_with_the_same_dice(game, tmp_path):
 def test_the_defaults_follow_the_game_and_are_saved(tmp_path):
     tiny(Pig(), c_scale=0).save(tmp_path / "model")
     models = tiny(), AlphaZero.load(tmp_path / "model")
-    assert [(model.value_lambda, model.c_scale) for model in models] == [(0.8, 0.5), (0.95, 0)]
+    assert [(model.value_lambda, model.c_scale) for model in models] == [(0.8, 0.1), (0.95, 0)]
 
 
 @pytest.mark.wide
