@@ -61,5 +61,5 @@ Pig-v0:
   value_lambda: 0.93
   prior_temperature: 1.25
   buffer_size: 20_000
-  gradient_steps: 2
   exploration_eps: 0.01
+  blunder_rate: 0  # a random move gives away a whole turn, which no opponent does

@@ -3,5 +3,6 @@
 from sb3_ext.alphazero.alphazero import AlphaZero, Analysis
 from sb3_ext.alphazero.checkpoints import Checkpoints
 from sb3_ext.alphazero.policies import AlphaZeroPolicy, LinePolicy, MlpPolicy, ResNetPolicy
+from sb3_ext.alphazero.soap import Soap
 
-__all__ = ["AlphaZero", "AlphaZeroPolicy", "Analysis", "Checkpoints", "LinePolicy", "MlpPolicy", "ResNetPolicy"]
+__all__ = ["AlphaZero", "AlphaZeroPolicy", "Analysis", "Checkpoints", "LinePolicy", "MlpPolicy", "ResNetPolicy", "Soap"]

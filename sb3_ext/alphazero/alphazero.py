@@ -24,10 +24,12 @@ from sb3_ext.alphazero.inference import make_evaluator
 from sb3_ext.alphazero.player import SearchPlayer
 from sb3_ext.alphazero.policies import AlphaZeroPolicy, LinePolicy, MlpPolicy, ResNetPolicy
 from sb3_ext.alphazero.replay import PositionBuffer
+from sb3_ext.alphazero.soap import Soap
 from sb3_ext.alphazero.workers import Search, SelfPlayGames
 from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.checks import check_at_least, check_choice, check_positive, check_unit_interval
 from sb3_ext.common.compat import tensors_only, wrap_env
+from sb3_ext.common.optim import FusedAdam
 from sb3_ext.common.schedules import linear
 from sb3_ext.common.storage.files import write_text
 from sb3_ext.common.storage.serialization import decode, encode
@@ -74,7 +76,8 @@ class AlphaZero(SeededAlgorithm):
 
     A time step is one player's move in self-play, so chance's moves do not count. A rollout is one move in each of
     ``n_games`` games, and ``gradient_steps`` updates go with it. Arguments that are None, and the size of an MLP, are
-    chosen from a few random games. Training takes as many cores as torch has threads, up to four. From 128 games up,
+    chosen from a few random games. An MLP is trained by ``Soap``.
+    Training takes as many cores as torch has threads, up to four. From 128 games up,
     its result does not depend on their number.
 
     :param policy: ``"MlpPolicy"``, ``"LinePolicy"``, ``"ResNetPolicy"`` (or ``"CnnPolicy"``), or a policy class
@@ -87,8 +90,9 @@ class AlphaZero(SeededAlgorithm):
     :param n_games: the games that are played side by side, and so the size of the network's batches in search
     :param buffer_size: the number of latest positions that the replay buffer holds. A position takes 5 bytes for each
         action, and 1 (booleans) or 4 for each entry of its observation. None means 50,000, or what fits in 400 MB.
-    :param batch_size: the positions in each minibatch
-    :param gradient_steps: the updates after each rollout
+    :param batch_size: the positions in each minibatch. None means 256, but with ``Soap``, whose steps cost more, as
+        many more as it takes for a rollout's updates to read four times its positions.
+    :param gradient_steps: the updates after each rollout. None means 1 with ``Soap``, and otherwise 4.
     :param gamma: the discount for each move, in search and in the value targets. Below 1, players hasten a win and put
         off a loss, and values are no longer expected outcomes.
     :param value_lambda: the λ of the value target's λ-return. At 1 the target is the game's outcome, and at 0 the
@@ -146,8 +150,8 @@ class AlphaZero(SeededAlgorithm):
         n_simulations: int | None = None,
         n_games: int = 256,
         buffer_size: int | None = None,
-        batch_size: int = 256,
-        gradient_steps: int = 4,
+        batch_size: int | None = None,
+        gradient_steps: int | None = None,
         gamma: float = 1.0,
         value_lambda: float | None = None,
         prior_temperature: float | None = None,
@@ -191,8 +195,8 @@ class AlphaZero(SeededAlgorithm):
         self.n_simulations: Any = n_simulations
         self.n_games = n_games
         self.buffer_size: Any = buffer_size
-        self.batch_size = batch_size
-        self.gradient_steps = gradient_steps
+        self.batch_size: Any = batch_size
+        self.gradient_steps: Any = gradient_steps
         self.gamma = gamma
         self.value_lambda: Any = value_lambda
         self.prior_temperature: Any = prior_temperature
@@ -227,7 +231,7 @@ class AlphaZero(SeededAlgorithm):
 
         check_choice(("gumbel", "puct"), search=self.search)
         check_at_least(1, n_games=self.n_games, max_considered=self.max_considered, **given("n_simulations"))
-        check_at_least(1, batch_size=self.batch_size, gradient_steps=self.gradient_steps, **given("buffer_size"))
+        check_at_least(1, **given("batch_size", "gradient_steps", "buffer_size"))
         check_at_least(0, opening_moves=self.opening_moves, vf_coef=self.vf_coef, illegal_coef=self.illegal_coef)
         check_at_least(0, playing_c_scale=self.playing_c_scale, **given("c_scale"))
         check_at_least(0, c_visit=self.c_visit, c_puct=self.c_puct)
@@ -244,6 +248,9 @@ class AlphaZero(SeededAlgorithm):
             raise ValueError("AlphaZero needs a Game, or the environment of one, as env.")
         self._setup_basics()
         self.policy = self._make_policy(n_players=self.n_players, **self.mlp_defaults)
+        is_soap = isinstance(self.policy.optimizer, Soap)
+        self.gradient_steps = self.gradient_steps or (1 if is_soap else 4)
+        self.batch_size = self.batch_size or max(256, is_soap * 4 * self.n_games // self.gradient_steps)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         game = self.game
@@ -479,8 +486,8 @@ class AlphaZero(SeededAlgorithm):
                 parameters = load_from_zip_file(load_path_or_dict, load_data=False, device=device)[1]
         sizes = sizing.mlp_in(parameters.get("policy", {})) if self.mlp_defaults and exact_match else None
         if sizes and sizes != sizing.mlp_in(self.policy.state_dict()):
-            self.mlp_defaults = sizes
-            self.policy = self._make_policy(n_players=self.n_players, **sizes)
+            self.mlp_defaults = self.mlp_defaults | sizes
+            self.policy = self._make_policy(n_players=self.n_players, **self.mlp_defaults)
         super().set_parameters(parameters, exact_match, device)
 
     def _drop_positions(self, changed: str) -> None:
@@ -532,10 +539,13 @@ class AlphaZero(SeededAlgorithm):
         """
         if model_format > 1:
             return {}
-        missing = {name: value for name, value in _SIZED.items() if name not in given}
+        former = _SIZED | {"batch_size": 256, "gradient_steps": 4}
+        missing = {name: value for name, value in former.items() if name not in given}
         policy = given.get("policy_class") or cls.policy_aliases.get(given.get("policy", "MlpPolicy"))
         if _is_mlp(policy, policy_kwargs := given.get("policy_kwargs") or {}):
-            return missing | {"policy_kwargs": {"net_arch": None, "knots": None} | policy_kwargs}
+            return missing | {
+                "policy_kwargs": {"net_arch": None, "knots": None, "optimizer_class": FusedAdam} | policy_kwargs
+            }
         return missing
 
     def _encode_attribute(self, name: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sb3_ext.alphazero.soap import Soap
 from sb3_ext.alphazero.thermometer import find_knots, knots_of
 from sb3_ext.envs.game_env import game_spaces
 from sb3_ext.games import Game, Position
@@ -60,7 +61,7 @@ def default_arguments(game: Game, sample: Sample) -> dict[str, Any]:
 def default_mlp(game: Game, sample: Sample) -> dict[str, Any]:
     """Return the default ``policy_kwargs`` of an MLP."""
     width = 128 if sample.observations.shape[1] + int(game.n_actions) < 400 else 256
-    return {"net_arch": [width, width], "knots": find_knots(sample.observations)}
+    return {"net_arch": [width, width], "knots": find_knots(sample.observations), "optimizer_class": Soap}
 
 
 def mlp_in(state_dict: Mapping[str, Any]) -> dict[str, Any] | None:
