@@ -27,7 +27,7 @@ FURTHER = [
     ("alphazero", "Connect3x3-v0", "weaker-opponent", "--opponent mcts:20"),
     *(
         ("alphazero", game, "stronger-opponent", "--opponent mcts:1000 --episodes 100")
-        for game in ("clobber", "twixt", "einstein_wurfelt_nicht", "pig")
+        for game in ("pentago", "y", "clobber", "einstein_wurfelt_nicht", "pig")
     ),
     (None, "Recall-v0", "more-pairs", "--env-kwargs n_pairs:16"),
 ]

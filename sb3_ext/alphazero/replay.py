@@ -135,14 +135,16 @@ class PositionBuffer:
         lengths = np.array([sum(map(_is_action, self.open_games[column])) for column in columns])
         for column in columns:
             self.open_games[column] = []
-        later, left = outcomes, lengths
-        for age in range(min(lengths.max(), len(self.values))):
-            columns, later, left = (array[left > age] for array in (columns, later, left))
-            at = (self.n_added - 1 - age) % len(self.values), columns
-            is_other = np.arange(outcomes.shape[1]) != self.players[at][:, None]
-            expected = self.followed[at][:, None] | (self.blundered[at][:, None] & is_other)
-            self.values[at] = lambda_step(self.values[at], later, expected, value_lambda)
-            later = gamma * self.values[at]
+        ages = np.arange(min(lengths.max(), len(self.values)))[:, None]
+        at = (self.n_added - 1 - ages) % len(self.values), columns
+        is_other = np.arange(outcomes.shape[1]) != self.players[at][..., None]
+        expected = self.followed[at][..., None] | (self.blundered[at][..., None] & is_other)
+        stored, later = self.values[at], outcomes
+        targets = np.empty_like(stored)
+        for age in range(len(ages)):
+            targets[age] = lambda_step(stored[age], later, expected[age], value_lambda)
+            later = gamma * targets[age]
+        self.values[at] = np.where((ages < lengths)[..., None], targets, stored)
         return lengths
 
     def sample(self, batch_size: int, symmetries: tuple[np.ndarray, np.ndarray], rng: np.random.Generator) -> Batch:
