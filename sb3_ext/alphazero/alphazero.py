@@ -43,6 +43,7 @@ from sb3_ext.games.symmetry import symmetry_tables
 from sb3_ext.state import stateful
 
 PLAYING_SIMULATIONS = 200
+_SMALL_BATCH, _EARLY_UPDATES = 256, 1000
 _SIZED = {
     "n_simulations": 32,
     "buffer_size": 50_000,
@@ -76,9 +77,8 @@ class AlphaZero(SeededAlgorithm):
 
     A time step is one player's move in self-play, so chance's moves do not count. A rollout is one move in each of
     ``n_games`` games, and ``gradient_steps`` updates go with it. Arguments that are None, and the size of an MLP, are
-    chosen from a few random games. An MLP is trained by ``Soap``.
-    Training takes as many cores as torch has threads, up to four. From 128 games up,
-    its result does not depend on their number.
+    chosen from a few random games. An MLP is trained by ``Soap``, unless games are short. Training takes as many cores
+    as torch has threads, up to four. From 128 games up, its result does not depend on their number.
 
     :param policy: ``"MlpPolicy"``, ``"LinePolicy"``, ``"ResNetPolicy"`` (or ``"CnnPolicy"``), or a policy class
     :param env: a ``Game``, the environment of one or its id, or a turn-based environment of PettingZoo. Only the game
@@ -91,7 +91,8 @@ class AlphaZero(SeededAlgorithm):
     :param buffer_size: the number of latest positions that the replay buffer holds. A position takes 5 bytes for each
         action, and 1 (booleans) or 4 for each entry of its observation. None means 50,000, or what fits in 400 MB.
     :param batch_size: the positions in each minibatch. None means 256, but with ``Soap``, whose steps cost more, as
-        many more as it takes for a rollout's updates to read four times its positions.
+        many more as it takes for a rollout's updates to read four times its positions. The first 1,000 updates of
+        ``Soap`` take the same positions in minibatches of about 256.
     :param gradient_steps: the updates after each rollout. None means 1 with ``Soap``, and otherwise 4.
     :param gamma: the discount for each move, in search and in the value targets. Below 1, players hasten a win and put
         off a loss, and values are no longer expected outcomes.
@@ -250,7 +251,7 @@ class AlphaZero(SeededAlgorithm):
         self.policy = self._make_policy(n_players=self.n_players, **self.mlp_defaults)
         is_soap = isinstance(self.policy.optimizer, Soap)
         self.gradient_steps = self.gradient_steps or (1 if is_soap else 4)
-        self.batch_size = self.batch_size or max(256, is_soap * 4 * self.n_games // self.gradient_steps)
+        self.batch_size = self.batch_size or max(_SMALL_BATCH, is_soap * 4 * self.n_games // self.gradient_steps)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         game = self.game
@@ -324,7 +325,7 @@ class AlphaZero(SeededAlgorithm):
             self.n_simulations,
         )
         # The updates use the earlier rollouts, so that they need not wait for this one. The first has none before it.
-        update, is_first = partial(self.train, self.gradient_steps, self.batch_size), not buffer.n_added
+        update, is_first = partial(self.train, *self._updates()), not buffer.n_added
         n_left = (self._total_timesteps - self.num_timesteps) // self.n_games
         result = games.search(task, self._rng, None if is_first else update, n_left)
         self.logger.record("time/processes", games.n_processes, exclude="tensorboard")
@@ -351,6 +352,12 @@ class AlphaZero(SeededAlgorithm):
                 for outcome, length in zip(outcomes.tolist(), lengths.tolist(), strict=True)
             )
         return dones
+
+    def _updates(self) -> tuple[int, int]:
+        """Return a rollout's gradient steps and batch size. An untrained network gains more from many small steps."""
+        is_early = isinstance(self.policy.optimizer, Soap) and self._n_updates < _EARLY_UPDATES
+        parts = max(self.batch_size // _SMALL_BATCH, 1) if is_early else 1
+        return self.gradient_steps * parts, self.batch_size // parts
 
     def _roll(self, games: SelfPlayGames) -> None:
         """Let chance move in each game, until it is a player's turn or the game is over."""

@@ -24,6 +24,10 @@ class Sample(NamedTuple):
     length: float  # the mean number of the players' moves in a game
     branching: float  # the mean number of legal moves
 
+    @property
+    def is_short(self) -> bool:
+        return self.length < 15
+
 
 def sample_game(game: Game) -> Sample:
     """Play the same random games at every call."""
@@ -45,14 +49,13 @@ def default_arguments(game: Game, sample: Sample) -> dict[str, Any]:
     position_bytes = (
         5 * int(game.n_actions) + np.dtype(game_spaces(game)[0].dtype).itemsize * sample.observations.shape[1]
     )
-    is_short = sample.length < 15
     return {
         # With fewer simulations than the moves that are worth a look, self-play never finds the defences.
         "n_simulations": 8 if sample.branching <= 5 else 16 if sample.branching <= 40 else 32,
         "buffer_size": min(_BUFFER_POSITIONS, _BUFFER_BYTES // position_bytes),
-        "value_lambda": 0.95 if game.has_chance else 0.8 if is_short else 0.9,
+        "value_lambda": 0.95 if game.has_chance else 0.8 if sample.is_short else 0.9,
         "prior_temperature": 1.25 if sample.branching < 10 else 1.5,
-        "c_scale": 1.0 if game.has_chance else 0.1 if is_short else 0.5,
+        "c_scale": 1.0 if game.has_chance else 0.1 if sample.is_short else 0.5,
         "blunder_rate": round(min(game.n_players / sample.length, 0.1), 3) if game.n_players > 2 else 0.0,
         "playing_blunder_rate": 0.8 if game.n_players > 2 else 0.0,
     }
@@ -61,7 +64,9 @@ def default_arguments(game: Game, sample: Sample) -> dict[str, Any]:
 def default_mlp(game: Game, sample: Sample) -> dict[str, Any]:
     """Return the default ``policy_kwargs`` of an MLP."""
     width = 128 if sample.observations.shape[1] + int(game.n_actions) < 400 else 256
-    return {"net_arch": [width, width], "knots": find_knots(sample.observations), "optimizer_class": Soap}
+    # A short game is learned within a few hundred updates, where many cheap ones do more than a few good ones.
+    optimizer = {} if sample.is_short else {"optimizer_class": Soap}
+    return {"net_arch": [width, width], "knots": find_knots(sample.observations)} | optimizer
 
 
 def mlp_in(state_dict: Mapping[str, Any]) -> dict[str, Any] | None:
