@@ -54,12 +54,11 @@ ConnectFour-v0:
   gamma: 1
 
 Pig-v0:
-  n_timesteps: 1_200_000
+  n_timesteps: 2_500_000
   policy_kwargs: {net_arch: [64, 64], knots: null}  # its observation is a thermometer code already
   n_simulations: 14
-  c_scale: 2
-  value_lambda: 0.93
+  c_scale: 4
+  value_lambda: 0.8
   prior_temperature: 1.25
-  buffer_size: 20_000
-  exploration_eps: 0.01
-  blunder_rate: 0  # a random move gives away a whole turn, which no opponent does
+  exploration_eps: 0.02
+  blunder_rate: 0  # a random move throws a turn away, which hardly any opponent does
