@@ -183,7 +183,7 @@ class AdRIL(CompilingAlgorithm, DemonstrationLearner, ReplayLearner):
         self.bc_coef = bc_coef
         self.expert_fraction = expert_fraction
         self.goal_bonus = goal_bonus
-        self._earliest_termination: int | None = None  # the length of the learner's shortest terminated episode
+        self._earliest_termination: int | None = None  # the learner's shortest; a trained one's steps count double
         self._longest_episode = 0
         self._finish_init(_init_setup_model)
 

@@ -2,7 +2,7 @@
 
 The games are searched in a few fixed parts, each with its own seed. A part's result is the same in any process, so the
 number of processes and their timing never change what a model learns. That is also why this process can go on alone
-while a worker starts, or after one has failed.
+while a worker starts, or after one has failed. Games that are too few to split are left to torch's own threads.
 """
 
 import logging
@@ -15,6 +15,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import pairwise
 from threading import Thread
 from typing import IO, Any, NamedTuple
@@ -119,7 +120,9 @@ class SelfPlayGames:
         """
         parts = list(zip(self._parts, rng.integers(2**63, size=len(self._parts)).tolist(), strict=True))
         if self._n_to_start and min(self._seconds) * n_left > MIN_SECONDS:  # one rollout may have had to compile
-            self._workers, self._n_to_start = [_Worker(self.positions.game, task) for _ in range(self._n_to_start)], 0
+            game = self.positions.game
+            greet = cache(lambda: cloudpickle.dumps((game, _identity(game), task)))
+            self._workers, self._n_to_start = [_Worker(greet) for _ in range(self._n_to_start)], 0
         ready = [worker for worker in self._workers if worker.is_ready]
         own, *shares = _share_out(parts, len(ready), self._lead)
         frozen = cloudpickle.dumps(task) if ready else b""
@@ -163,11 +166,11 @@ class _Worker:
     changes: list[Change] | None = None
     """What has happened in the games since the last message, or None before the first."""
 
-    def __init__(self, game: Game, task: Search) -> None:
+    def __init__(self, greet: Callable[[], bytes]) -> None:
         self._process: Any = None
         self._is_closed = False
         with self._leaving_on_failure():
-            greeting = cloudpickle.dumps((game, _identity(game), task))
+            greeting = greet()
             start = f"import sys; sys.path[:] = {[*map(str, sys.path)]!r}; from {__name__} import serve; serve()"
             self._process = subprocess.Popen(
                 [sys.executable, "-c", start],

@@ -22,6 +22,11 @@ def distribution(given: Any) -> tuple[np.ndarray, tuple[int, ...]]:
     return _checked(probabilities.tobytes())
 
 
+def outcome_at(probabilities: np.ndarray, possible: tuple[int, ...], number: float) -> int:
+    """Return the outcome that a random number from 0 to 1 stands for."""
+    return min(int(probabilities.cumsum().searchsorted(number, "right")), possible[-1])  # the sum may round below 1
+
+
 @lru_cache(maxsize=256)
 def _checked(data: bytes) -> tuple[np.ndarray, tuple[int, ...]]:
     """A game has few distributions, so each is checked once, and all its positions share one copy."""

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from sb3_ext.games.chance import CHANCE, distribution
+from sb3_ext.games.chance import CHANCE, distribution, outcome_at
 
 _INTEGERS = (int, np.integer)
 _MAX_DEALS = 1000
@@ -251,8 +251,7 @@ class Position:
         """
         position = self
         while position.chance is not None:
-            outcome = int(position.chance.cumsum().searchsorted(rng.random(), "right"))
-            position = Position(self.game, position, min(outcome, position.legal[-1]))  # the sum may round below 1
+            position = Position(self.game, position, outcome_at(position.chance, position.legal, rng.random()))
         return position
 
     def attempt(self, action: int) -> "Position":

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sb3_ext.games.chance import CHANCE, distribution
+from sb3_ext.games.chance import CHANCE, distribution, outcome_at
 from sb3_ext.games.game import Game, Position, Positions, first_turn
 
 
@@ -114,8 +114,7 @@ class PythonPositions(TracedPositions):
         try:
             while (outcome := game.outcome(state)) is None and len(moves) < n_left:
                 if has_chance and (given := game.chance(state)) is not None:
-                    probabilities, possible = distribution(given)
-                    moves.append(min(int(probabilities.cumsum().searchsorted(dice.random(), "right")), possible[-1]))
+                    moves.append(outcome_at(*distribution(given), dice.random()))
                 else:
                     legal = [*game.legal_actions(state)]
                     action = legal[int(dice.random() * len(legal))]
