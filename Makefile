@@ -60,7 +60,7 @@ benchmark: $(VENV)/.benchmark $(VENV)/.imitation
 
 # Measurements that take no times, and so need no idle machine.
 studies: $(VENV)/.benchmark $(VENV)/.imitation
-	for name in fast_scores self_play_memory mcts_strength copy_task meta_controller interval_coverage \
+	for name in fast_scores self_play_memory mcts_strength copy_task meta_controller recordings interval_coverage \
 			log_to_onnx mixed_logs odd_experts offline_evaluation finetuning; do \
 		echo "== $$name" && $(BIN)/python -m benchmarks.$$name || exit; done
 

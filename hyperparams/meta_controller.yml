@@ -1,8 +1,16 @@
-default: &default
+CartPole-v1: &flat
   n_timesteps: 2000
   expert: ppo
   batch_size: 128
   learning_rate: lin_3e-3
+
+Acrobot-v1: *flat
+
+MountainCar-v0: *flat
+
+default:
+  <<: *flat
+  find_subgoals: true
 
 Rooms-v0:
   n_timesteps: 500

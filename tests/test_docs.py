@@ -108,6 +108,7 @@ def test_the_example_of_batched_environments():
 @pytest.mark.slow
 def test_the_hierarchy_examples():
     names = run_examples("docs/hierarchy.md")
+    assert (names["reward"], names["state"].subgoal.tolist()) == (1, [0])
     assert names["mean"] == 1
     assert 0 < names["model"].n_labels < 200
     assert names["meta"].best_subgoal(names["frames"]).tolist() == [0, 1]

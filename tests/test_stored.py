@@ -12,15 +12,19 @@ import numpy as np
 import pytest
 import stable_baselines3
 import torch as th
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.save_util import load_from_zip_file
 
-from sb3_ext import QEP, AlphaZero
+from sb3_ext import QEP, AlphaZero, MetaController
+from sb3_ext.alphazero import Soap
 from sb3_ext.common.schedules import linear
 from sb3_ext.common.storage.serialization import decode
 from sb3_ext.demos import load_demonstrations
 from sb3_ext.state import attribute_keys, derived_attributes, state_attributes
 from tests.installed import ALGORITHMS
 from tests.stored import check_run, stop_halfway
+from tests.toy_errands import Fork
 from zoo.config.options import DEMO_SEED
 from zoo.registry import find_algorithm
 from zoo.runs.resume_callback import ResumeCallback
@@ -127,6 +131,15 @@ def test_a_checkpoint_goes_on_from_its_step_with_all_its_state(zoo, run, moved, 
     shutil.copytree(run, "run")
     assert zoo("train --resume run").result["restarts"] == []
     assert checked
+
+
+def test_subgoals_and_the_models_that_came_with_them():
+    demos = load_demonstrations(FORMATS[6] / "subgoals.npz")
+    assert (demos.subgoal_names, demos.subgoals.tolist()) == (("go home", "turn 0", "turn 1"), [1] * 4 + [0] * 2)
+    model = MetaController.load(FORMATS[6] / "both_levels.zip", demonstrations=demos)
+    assert evaluate_policy(model.learn(1), Monitor(Fork()), 10)[0] == 1
+    optimizer = AlphaZero.load(FORMATS[6] / "soap.zip").learn(8).policy.optimizer
+    assert (type(optimizer), next(iter(optimizer.state.values()))["step"]) == (Soap, 6)
 
 
 def test_demonstrations_without_actions():

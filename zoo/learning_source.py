@@ -188,13 +188,25 @@ class FromExpert(LearningSource):
 
 
 class FromSubgoalLabels(LearningSource):
-    """Labels for subgoals and actions, which the model itself requests from the environment's scripted expert."""
+    """Labels for subgoals and actions, which the model itself requests from the environment's scripted expert.
+
+    It may start from demonstrations that have both.
+    """
 
     name = "subgoals"
     kind = AN_EXPERT
+    settings = ("demos", "n_demos")
+
+    def check_settings(self, settings: Mapping[str, Any], origins: Mapping[str, str]) -> None:
+        if settings.get("n_demos") and not settings.get("demos"):
+            raise InputError(f"{origins['n_demos']}: {self.algo} takes n_demos only with --demos. See warm_episodes.")
+
+    def data_arguments(self, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        return ("demonstrations",) if settings.get("demos") else ()
 
     def given(self, model: Any, before: dict[str, Any]) -> dict[str, Any]:
-        labels = dict(model.expert_labels)
+        shown = before.get("labels_by_level", {})
+        labels = {level: count + shown.get(level, 0) for level, count in model.expert_labels.items()}
         return super().given(model, before) | {"labels_by_level": labels, "expert_labels": sum(labels.values())}
 
     def save_experience(self, model: Any, folder: Path, with_buffer: bool) -> None:

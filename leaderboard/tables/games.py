@@ -4,7 +4,7 @@ from leaderboard.tables.common import Table, grouped, listed, means, published, 
 from zoo.scoring.result import Result
 
 GAMES = ("TicTacToe-v0", "TicTacMo-v0", "Connect3x3-v0", "ConnectFour-v0", "Pig-v0")
-OPEN_SPIEL = ("clobber", "twixt", "einstein_wurfelt_nicht", "pig", "quoridor")
+OPEN_SPIEL = ("pentago", "y", "clobber", "einstein_wurfelt_nicht", "pig", "quoridor")
 _HEAD = "game | opponents | agent | score | by seed | wins / draws / losses | each opponent's wins | steps | training"
 
 

@@ -14,11 +14,13 @@ from torch.nn import functional as F
 from sb3_ext.common import nests
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.mlp import RunningStandardizer
+from sb3_ext.common.symbols import TEXT_SPACE
 
 
 def has_real_vector(space: spaces.Space) -> bool:
-    """Whether the space, or a part of it, is a ``Box`` that is not an image."""
-    return any(isinstance(part, spaces.Box) and not is_image_space(part) for _, part in nests.leaves(space))
+    """Whether the space, or a part of it, is a ``Box`` that is neither an image nor encoded text."""
+    boxes = (part for _, part in nests.leaves(space) if isinstance(part, spaces.Box))
+    return any(not is_image_space(box) and box != TEXT_SPACE for box in boxes)
 
 
 def from_zero(obs: Any, space: spaces.Space) -> Any:

@@ -17,6 +17,7 @@ from sb3_ext.common import nests
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.spelling import folded
 from sb3_ext.common.storage import serialization
+from sb3_ext.common.symbols import TEXT_SPACE, encode_text
 from sb3_ext.demos import columns_file
 from sb3_ext.demos.categories import Value, index_in, is_truth, listed
 from sb3_ext.demos.columns_file import all_names, as_yaml
@@ -56,6 +57,17 @@ class Slot(NamedTuple):
     offset: int
     is_integer: bool
 
+    def codes(self, space: Space) -> np.ndarray:
+        """Encode each of a column's categories.
+
+        :param space: the space that the slot is of
+        :return: the numbers that stand for each of ``values`` in it, ``[len(values), width]``
+        """
+        values = self.values or ()
+        if space == TEXT_SPACE and self.width == _size(space):
+            return encode_text(np.array(values))
+        return np.eye(len(values)) if self.width > 1 else np.arange(len(values))[:, None] + self.offset
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -72,7 +84,7 @@ class Columns:
     :param reward: the column of each step's reward, or None
     :param terminated: the column that is true where an episode reached a terminal state, or None
     :param truncated: the column that is true where an episode was stopped, or None
-    :param subgoal: the column of each step's subgoal, or None. It must exist, and no learner reads it.
+    :param subgoal: the column of each step's subgoal, or None. ``values`` may list the subgoals.
     :param time_of_day: the column of clock times, if ``time`` has only the dates; or None
     :param gap: a longer pause ends an episode. It is text such as ``"10 min"``, a number if ``time`` holds numbers, or
         None to find it from the data.
@@ -219,7 +231,8 @@ class Columns:
     def slots(self, names: Sequence[str], space: Space) -> list[Slot]:
         """Lay columns out in a space, or raise ``DemonstrationError`` if they do not fill it.
 
-        Categories are one-hot if the space is that wide, and otherwise their index.
+        Categories are one-hot if the space is that wide, and otherwise their index. In the space that
+        ``SymbolObservation`` gives to text, they are encoded as it does.
 
         :param names: the action's columns, or those of the observation or of one of its keys
         :param space: a ``Box``, ``Discrete``, ``MultiDiscrete`` or ``MultiBinary`` space
@@ -231,6 +244,8 @@ class Columns:
         if isinstance(space, Box | MultiBinary):
             layouts += [list(map(self._usual_width, names)), [len(self.values.get(name, [0])) for name in names]]
         size = _size(space)
+        if space == TEXT_SPACE and len(names) == 1 and names[0] in self.values:
+            layouts.append([size])
         if (widths := next((widths for widths in layouts if sum(widths) == size), None)) is None:
             one_hot = f", or {sum(layouts[-1])} with the categories one-hot" * (layouts[-1] != layouts[0])
             raise DemonstrationError(
@@ -316,7 +331,7 @@ class Columns:
 
     def _describe(self, slot: Slot, space: Space) -> str:
         if slot.values:
-            return f"one of {listed(slot.values)}{' (one-hot)' * (slot.width > 1)}"
+            return f"one of {listed(slot.values)}{' (one-hot)' * (slot.width > 1 and space != TEXT_SPACE)}"
         low, high = (self.ranges | self.bounds)[slot.name]
         seen = " in the log" * (slot.name not in self.bounds)
         is_whole = slot.is_integer or np.dtype(space.dtype).kind != "f"
@@ -331,10 +346,10 @@ def fill_slots(slots: Sequence[Slot], columns: Sequence[np.ndarray], space: Spac
     count = len(columns[0])
     flat = np.zeros((count, _size(space)), space.dtype)
     for slot, column in zip(slots, columns, strict=True):
-        if slot.width > 1:
-            flat[np.arange(count), slot.start + column] = 1
+        if slot.values is None:
+            flat[:, slot.start] = column
         else:
-            flat[:, slot.start] = column + slot.offset if slot.offset else column
+            flat[:, slot.start : slot.start + slot.width] = slot.codes(space).astype(flat.dtype)[column]
     return flat.reshape(count, *(space.shape or ()))
 
 

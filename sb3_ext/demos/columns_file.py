@@ -170,7 +170,8 @@ def _check_together(fields: dict[str, Any], entries: dict[str, _Entry]) -> None:
         if name in observed:
             problem = f"{name} is both an action and an observation, so the agent would only copy it"
             raise entries["actions"].error(f"{problem}. If it is the action before, give that a column of its own")
-    used = {folded(name): name for name in (*observed, *actions)} | {name: name for name in (*observed, *actions)}
+    named = (*filter(None, [fields.get("subgoal")]), *observed, *actions)
+    used = {folded(name): name for name in named} | {name: name for name in named}
 
     def spelt(key: str, name: str) -> str:
         whole = re.sub(r"\[\d+\]$", "", name)  # of a column of lists

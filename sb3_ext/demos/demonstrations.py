@@ -3,7 +3,7 @@
 import hashlib
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,11 @@ from gymnasium import spaces
 
 from sb3_ext.common import nests
 from sb3_ext.common.nests import Nest
+from sb3_ext.common.symbols import without_text
 from sb3_ext.demos.arrays import Growing, chunks, count_rows
+from sb3_ext.demos.categories import listed
 from sb3_ext.demos.native import ARRAY_FIELDS, write_fields
+from sb3_ext.demos.subgoal_labels import match_subgoals, number_subgoals
 
 STATES_ALONE = "AdRIL (--algo adril) learns from states alone"
 
@@ -63,7 +66,7 @@ class Demonstrations:
     """E episodes with N steps in all, stored end to end. ``len`` counts the episodes, and a slice selects some.
 
     :param observations: [N, ...], the observations in which the actions were taken. They may be dictionaries and
-        tuples of such arrays.
+        tuples of such arrays. Text under a key becomes numbers, as in ``SymbolObservation``.
     :param actions: [N, ...], or None if only the states are known
     :param lengths: [E], the number of steps in each episode
     :param terminated: [E], true where an episode reached a terminal state, and false where it timed out or was stopped
@@ -76,6 +79,9 @@ class Demonstrations:
     :param metadata: any further facts that JSON can hold
     :param source: how messages refer to the demonstrations, such as by their file's name
     :param names: [E], how messages refer to the episodes. None means by their index.
+    :param subgoals: [N], each step's index in ``subgoal_names``, or -1 where it names none; or None if no step does.
+        ``with_subgoals`` sets both from labels.
+    :param subgoal_names: the subgoals' names
     """
 
     observations: Nest
@@ -91,11 +97,16 @@ class Demonstrations:
     metadata: dict[str, Any] = field(default_factory=dict)
     source: str = "The demonstrations"
     names: np.ndarray | None = None
+    subgoals: np.ndarray | None = None
+    subgoal_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ARRAY_FIELDS:
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, nests.map_leaves(np.asarray, getattr(self, name)))
+        for name in ("observations", "final_observations", "observation_space"):
+            object.__setattr__(self, name, without_text(getattr(self, name)))
+        object.__setattr__(self, "subgoal_names", tuple(self.subgoal_names))
         self._check_layout()
         object.__setattr__(self, "lengths", self.lengths.astype(np.int64, copy=False))
         object.__setattr__(self, "terminated", self.terminated.astype(bool, copy=False))
@@ -109,6 +120,7 @@ class Demonstrations:
             ("observation", self.observations, False),
             ("action", self.actions, False),
             ("reward", self.rewards, False),
+            ("subgoal", self.subgoals, False),
             ("observation", self.final_observations, True),
         ):
             for path, array in nests.leaves(nest) if nest is not None else ():
@@ -133,6 +145,12 @@ class Demonstrations:
                 raise self.error(f"there are {len(array):,} {'final ' * final}{what}s, where {wanted:,} are expected")
         if self.rewards is not None and self.rewards.ndim != 1:
             raise self.error(f"a step's reward has the shape {self.rewards.shape[1:]}, but it must be one number")
+        if self.subgoals is not None:
+            if self.subgoals.ndim != 1 or self.subgoals.dtype.kind not in "iu":
+                raise self.error("a step's subgoal must be one index. `with_subgoals` takes other labels")
+            count = len(self.subgoal_names)
+            why = f"but subgoal_names has {count}. `with_subgoals` takes labels of any kind"
+            self.refuse_where(lambda part: (part < -1) | (part >= count), "subgoal", self.subgoals, False, why)
         if self.final_observations is not None and _layout(self.final_observations) != _layout(self.observations):
             raise self.error("the final observations do not have the shape of the others")
 
@@ -217,6 +235,7 @@ class Demonstrations:
             final_observations=_rows_or_none(final_observations, episodes),
             rewards=_rows_or_none(self.rewards, steps),
             names=_rows_or_none(self.names, episodes),
+            subgoals=_rows_or_none(self.subgoals, steps),
         )
 
     def without_actions(self) -> Self:
@@ -236,6 +255,42 @@ class Demonstrations:
             raise self.error(f"there are no actions, and {user} needs them. {STATES_ALONE}")
         return self.actions
 
+    def with_subgoals(self, labels: Any, names: Sequence[str] | None = None) -> Self:
+        """Name the subgoal that the expert pursued at each step.
+
+        :param labels: a text or a whole number for each step of all episodes, [N]. None, NaN and "" stand for none.
+        :param names: all subgoals in their order, which refuses any other label; or None to take them from the labels
+        :return: the same episodes with ``subgoals`` and ``subgoal_names``
+        """
+        subgoals, found = number_subgoals(labels)
+        labelled = replace(self, subgoals=subgoals, subgoal_names=found)  # which checks their number
+        if names is None:
+            return labelled
+        return replace(self, subgoals=self._renumbered(subgoals, found, names), subgoal_names=tuple(names))
+
+    def require_subgoals(self, user: str, names: Sequence[str] | None = None) -> np.ndarray:
+        """Return the subgoals, or raise a ``DemonstrationError`` that names a step whose subgoal is missing or unknown.
+
+        :param user: what needs them, for the message, such as ``"HgDAgger"``
+        :param names: the subgoals that it knows, or None for ``subgoal_names``. Steps may also name them by index.
+        :return: each step's index in ``names``, [N]
+        """
+        if self.subgoals is None:
+            raise self.error(f"there are no subgoals, and {user} needs one for each step. Add a column subgoal")
+        if (is_missing := self.subgoals < 0).any():
+            count = f"{is_missing.sum():,} of {self.n_steps:,}"
+            raise self.error(f"{self.place(int(is_missing.argmax()))} has no subgoal ({count} steps). Fill them in")
+        return self.subgoals if names is None else self._renumbered(self.subgoals, self.subgoal_names, names)
+
+    def _renumbered(self, subgoals: np.ndarray, own: Sequence[str], names: Sequence[str]) -> np.ndarray:
+        """Turn indices into ``own`` into indices into ``names``."""
+        indices = np.append(match_subgoals(own, names), -1)[subgoals]
+        if (is_unknown := (indices < 0) & (subgoals >= 0)).any():
+            row = int(is_unknown.argmax())
+            problem = f"the subgoal is {own[subgoals[row]]!r}, which is none of {listed(names)}"
+            raise self.error(f"{self.place(row)}: {problem}")
+        return indices
+
     def save(self, path: str | Path) -> None:
         """Save in this project's own format, which keeps the spaces and the metadata and uses no pickle.
 
@@ -254,6 +309,13 @@ class Demonstrations:
         return int(self.ends[-1])
 
     @property
+    def n_options(self) -> int:
+        """How often a subgoal is chosen: at the start of each episode, and wherever it changes. It is 0 without any."""
+        if self.subgoals is None:
+            return 0
+        return len(np.union1d(self.ends - self.lengths, np.flatnonzero(np.diff(self.subgoals)) + 1))
+
+    @property
     def returns(self) -> np.ndarray | None:
         """The undiscounted return of each episode, [E], or None if the rewards are not known."""
         starts = self.ends - self.lengths
@@ -268,6 +330,8 @@ class Demonstrations:
         parts = [f"{len(self):,} episode{'s' * (len(self) > 1)}", f"{self.n_steps:,} {unit}{'s' * (self.n_steps > 1)}"]
         if self.actions is None:
             parts.append("no actions")
+        if count := len(self.subgoal_names):
+            parts.append(f"{count:,} subgoal{'s' * (count > 1)}")
         if (returns := self.returns) is not None:
             parts.append(f"mean return {returns.mean():.2f}")
         return ", ".join(parts)
@@ -412,6 +476,7 @@ def _episode_fields(episode: Episode, where: str) -> tuple[dict[str, Nest], bool
         parts = nests.map_leaves(np.asarray, given)
     except ValueError as error:
         raise DemonstrationError(f"{where} has steps of different shapes.") from error
+    parts["observations"] = without_text(parts["observations"])
     observations, actions = parts["observations"], parts.get("actions")
     if actions is not None and (actions.size == 0 or actions.ndim == 0):
         raise DemonstrationError(f"{where} is empty.")

@@ -13,10 +13,10 @@ from sb3_ext.common.storage.formats import check_format
 from sb3_ext.common.storage.serialization import decode, encode
 
 DEMONSTRATIONS_FORMAT = 2
-"""Format 2 may lack actions. A file that has them is written as format 1, so that earlier releases still open it."""
+"""Format 2 may lack actions, or have subgoals. Any other file is written as format 1, which earlier releases open."""
 HEADER = "sb3_ext_demonstrations"
 
-ARRAY_FIELDS = ("observations", "actions", "lengths", "terminated", "final_observations", "rewards")
+ARRAY_FIELDS = ("observations", "actions", "lengths", "terminated", "final_observations", "rewards", "subgoals")
 _HEADER_FIELDS = ("tells_timeouts", "env_id", "observation_space", "action_space", "metadata")
 
 
@@ -36,8 +36,10 @@ def write_fields(path: Path, fields: Mapping[str, Any]) -> None:
         return nests.map_leaves(name, fields[field])
 
     names = {field: store(field) for field in ARRAY_FIELDS if fields[field] is not None}
-    version = 1 if "actions" in names else DEMONSTRATIONS_FORMAT
+    version = 1 if "actions" in names and "subgoals" not in names else DEMONSTRATIONS_FORMAT
     header = {"format": version, "arrays": names} | {field: fields[field] for field in _HEADER_FIELDS}
+    if "subgoals" in names:
+        header["subgoal_names"] = list(fields["subgoal_names"])
     arrays[HEADER] = np.frombuffer(json.dumps(encode(header)).encode(), np.uint8)
     path.parent.mkdir(parents=True, exist_ok=True)
     has_images = any(array.ndim > 2 for array in arrays.values())  # real numbers hardly shrink, and take long to try
@@ -51,4 +53,5 @@ def read_fields(arrays: Mapping[str, np.ndarray], source: str, error: type[Excep
     check_format(source, header["format"], DEMONSTRATIONS_FORMAT, error)
     header = decode(header)
     stored = nests.map_leaves(arrays.__getitem__, header["arrays"])
-    return {"actions": None} | stored | {field: header[field] for field in _HEADER_FIELDS}
+    optional = {"actions": None, "subgoal_names": header.get("subgoal_names", ())}
+    return optional | stored | {field: header[field] for field in _HEADER_FIELDS}

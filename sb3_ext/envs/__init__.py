@@ -11,15 +11,27 @@ if TYPE_CHECKING:
     from sb3_ext.envs.rooms import RoomsEnv, RoomsPixelsEnv
     from sb3_ext.envs.scripted_expert import ScriptedExpert, record_expert
     from sb3_ext.envs.subgoals import Subgoals
+    from sb3_ext.envs.symbols import SymbolObservation, encode_text
     from sb3_ext.games import Game
 
-__all__ = ["RecallEnv", "RoomsEnv", "RoomsPixelsEnv", "ScriptedExpert", "Subgoals", "record_expert", "register_game"]
+__all__ = [
+    "RecallEnv",
+    "RoomsEnv",
+    "RoomsPixelsEnv",
+    "ScriptedExpert",
+    "Subgoals",
+    "SymbolObservation",
+    "encode_text",
+    "record_expert",
+    "register_game",
+]
 __getattr__, __dir__ = lazy_exports(
     __name__,
     recall=["RecallEnv"],
     rooms=["RoomsEnv", "RoomsPixelsEnv"],
     scripted_expert=["ScriptedExpert", "record_expert"],
     subgoals=["Subgoals"],
+    symbols=["SymbolObservation", "encode_text"],
 )
 
 _MODULE = "sb3_ext.envs.game_env"

@@ -1,6 +1,7 @@
 """Lets the scripted expert of a task with subgoals act, and records its episodes."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -59,24 +60,27 @@ def record_expert(
     :param env: the environment, which is not vectorized
     :param episodes: the number of episodes
     :param seed: the first episode's seed. Episode i is reset with ``seed + i``.
-    :param labels: what the demonstrations hold as each step's action: the ``"actions"``, or the ``"subgoals"`` that
-        ``MetaController`` learns from
-    :return: the demonstrations, with rewards and final observations
+    :param labels: what the demonstrations hold as each step's action: the ``"actions"``, or the ``"subgoals"``
+    :return: the demonstrations, with rewards and final observations. With ``"actions"``, they also name the subgoals.
     """
     check_choice(("actions", "subgoals"), labels=labels)
     expert = ScriptedExpert(env)
-    return Demonstrations.from_episodes(
-        (_play(env, expert, seed + episode, labels) for episode in range(episodes)),
+    subgoals: list[int] = []
+    demos = Demonstrations.from_episodes(
+        (_play(env, expert, seed + episode, labels, subgoals) for episode in range(episodes)),
         env_id=env.unwrapped.spec.id if env.unwrapped.spec else None,
         observation_space=env.observation_space,
         action_space=env.action_space if labels == "actions" else spaces.Discrete(len(expert.subgoals.names)),
         metadata={"algo": "scripted expert", "seed": seed, "labels": labels},
         source="The scripted expert's episodes",
     )
+    if labels == "subgoals":
+        return demos
+    return replace(demos, subgoals=np.array(subgoals), subgoal_names=tuple(expert.subgoals.names))
 
 
-def _play(env: gym.Env, expert: ScriptedExpert, seed: int, labels: str) -> Episode:
-    """Play an episode in which the expert keeps to each subgoal until it is reached or missed."""
+def _play(env: gym.Env, expert: ScriptedExpert, seed: int, labels: str, subgoals: list[int]) -> Episode:
+    """Play an episode in which the expert keeps to each subgoal until it is reached or missed. Add to ``subgoals``."""
     observations, answers, rewards = [deepcopy(env.reset(seed=seed)[0])], [], []
     check_situation(env)
     task, subgoal, start, terminated, truncated = expert.subgoals, -1, None, False, False
@@ -89,4 +93,5 @@ def _play(env: gym.Env, expert: ScriptedExpert, seed: int, labels: str) -> Episo
         observations.append(deepcopy(observation))
         answers.append(action if labels == "actions" else subgoal)
         rewards.append(float(reward))
+        subgoals.append(subgoal)
     return Episode(nests.stack(observations), np.array(answers), np.array(rewards), bool(terminated))

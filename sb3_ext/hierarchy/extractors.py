@@ -50,6 +50,40 @@ class DropoutCNN(BaseFeaturesExtractor):
         return self.linear(self.cnn(observations))
 
 
+class DigitsExtractor(BaseFeaturesExtractor):
+    """Encodes a ``Discrete`` observation by its digits in every mixed radix. It has no parameters.
+
+    Many environments pack several quantities into one number, as Taxi's ``((row * 5 + column) * 5 + passenger) * 4 +
+    destination`` does. One-hot, no two such states have anything in common. Here each ``observation // a % b`` for
+    which ``a * b`` divides the number of states is one-hot, so the quantities are among the features whatever their
+    sizes. A prime number of states stays one-hot.
+
+    :param observation_space: a ``Discrete`` space
+    :param max_base: the largest ``b``. A larger prime factor of the number of states is a base all the same.
+    """
+
+    digits: Tensor  # [3, features]: each feature's a, b and value
+
+    def __init__(self, observation_space: spaces.Space, max_base: int = 32) -> None:
+        if not isinstance(observation_space, spaces.Discrete):
+            raise ValueError(f"DigitsExtractor takes Discrete observations, not {observation_space}.")
+        n = int(observation_space.n)
+        divisors = [d for d in range(2, n + 1) if n % d == 0]
+        bases = [b for b in divisors if b <= max_base or all(b % d for d in divisors if d < b)]
+        digits = [(a, b, value) for a in (1, *divisors) for b in bases if n % (a * b) == 0 for value in range(b)]
+        super().__init__(observation_space, len(digits) or 1)
+        self.register_buffer("digits", th.tensor(digits or [(1, 1, 0)]).T.contiguous(), persistent=False)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        """Extract the features.
+
+        :param observations: one-hot observations, [B, n]
+        :return: the features, [B, features_dim]
+        """
+        units, bases, values = self.digits
+        return (observations.flatten(1).argmax(dim=1, keepdim=True) // units % bases == values).float()
+
+
 def _check_planes(space: spaces.Space, name: str) -> tuple[int, ...]:
     if len(shape := space.shape or ()) != 3 or shape[0] < 2:
         raise ValueError(f"{name} takes planes, [C, H, W], of which the last marks the agent; not {space}.")

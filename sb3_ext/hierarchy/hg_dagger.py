@@ -15,20 +15,23 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
 
 from sb3_ext.common import nests
-from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.checks import check_at_least, check_choice, check_positive_or_none, check_unit_interval
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.compiling import CompilingAlgorithm
 from sb3_ext.common.env_checks import read_success
+from sb3_ext.demos.learner import DemonstrationLearner
+from sb3_ext.demos.reading import Source
 from sb3_ext.envs.subgoals import INTERFACE, Subgoals, as_label, check_situation, find_subgoals, situations
 from sb3_ext.hierarchy.buffers import LabelBuffer, read_labels, save_labels
 from sb3_ext.hierarchy.learner import Learner, Learners, Term
 from sb3_ext.hierarchy.options import Option, Trajectory, last_outcome
 from sb3_ext.hierarchy.policies import HierarchicalCnnPolicy, HierarchicalMultiInputPolicy, HierarchicalPolicy
 from sb3_ext.hierarchy.q_learning import QLearner
+from sb3_ext.hierarchy.recordings import Recordings
 from sb3_ext.state import stateful
 
 _MAX_TERMINATION_LABELS = 10_000  # every step gives one, so the newest are enough
+_EPOCHS, _MOST_ROUNDS = 30, 500  # of training on demonstrations, before the first rollout
 
 
 class _NoLabelsLeftError(Exception):
@@ -45,7 +48,7 @@ class _NoLabelsLeftError(Exception):
     trails="_trajectories",
     meta_is_stale="_meta_is_stale",
 )
-class HgDAgger(CompilingAlgorithm, SeededAlgorithm):
+class HgDAgger(CompilingAlgorithm, DemonstrationLearner):
     """Hierarchically guided DAgger, from Le et al., "Hierarchical Imitation and Reinforcement Learning" (ICML 2018).
 
     A meta-controller chooses a subgoal, and a low-level policy acts until that option terminates. The expert, which
@@ -82,6 +85,9 @@ class HgDAgger(CompilingAlgorithm, SeededAlgorithm):
     :param device: the torch device. ``"auto"`` takes a GPU only for a network that is large enough to gain from it.
     :param _init_setup_model: whether to build the networks at once. ``load`` sets it to False.
     :param compiled: whether to train in numba's kernels where they apply. If false, training always runs in torch.
+    :param demonstrations: episodes to start from, which name a subgoal at each step, as anything that
+        ``load_demonstrations`` takes; or None. They take the place of ``warm_episodes``, and do not count toward
+        ``max_labels``.
     """
 
     algorithm_name = "HgDAgger"
@@ -123,6 +129,7 @@ class HgDAgger(CompilingAlgorithm, SeededAlgorithm):
         _init_setup_model: bool = True,
         *,
         compiled: bool = True,
+        demonstrations: Source | None = None,
     ) -> None:
         super().__init__(
             policy,
@@ -147,7 +154,7 @@ class HgDAgger(CompilingAlgorithm, SeededAlgorithm):
         self.subgoal_names: list[str] = []
         self.expert_labels = {"subgoals": 0, "actions": 0}
         self._n_episodes_begun = 0  # the first `warm_episodes` of them are guided
-        self.compiled = compiled
+        self.compiled, self.demonstrations = compiled, demonstrations
         self._finish_init(_init_setup_model)
 
     def _check_arguments(self) -> None:
@@ -181,6 +188,30 @@ class HgDAgger(CompilingAlgorithm, SeededAlgorithm):
             self.q_learner = QLearner(self.policy.low, self.buffer_size, self.n_steps, self.gamma, self._rng)
         self._trajectories: dict[int, Trajectory] = {}  # by the environment's index
         self._meta_is_stale = False  # whether there are subgoal labels that it has not been trained on
+        if self.demonstrations is not None:
+            self.set_demonstrations(self.demonstrations)
+
+    def set_demonstrations(self, demonstrations: Source) -> None:
+        """Add the labels of episodes that name a subgoal at each step, as if the expert had led them.
+
+        :param demonstrations: anything that ``load_demonstrations`` takes
+        """
+        super().set_demonstrations(demonstrations)
+        shown = Recordings(self.demonstrations, self.algorithm_name, self.subgoal_names)
+        later = np.union1d(shown.reached, shown.going_on)
+        for name, rows, columns in (
+            ("subgoals", shown.starts, [shown.subgoals]),
+            ("actions", np.arange(len(shown.actions)), [shown.subgoals, shown.actions]),
+            ("endings", later, [shown.before, shown.subgoals != shown.before]),
+        ):
+            self.histories[name].add(shown.observations(rows), np.column_stack(columns)[rows])
+        for level in (self.policy.meta, self.policy.low):
+            for _, tensors in self._in_chunks(self.demonstrations.observations, len(shown.actions), 1024):
+                level.encoder.observe(tensors)
+        if self.q_learner is not None:
+            for option in shown.options():
+                self.q_learner.add(option)
+        self._meta_is_stale, self._n_episodes_begun = True, self._n_episodes_begun + self.warm_episodes
 
     def _find_task(self) -> Subgoals:
         """Return the environment's subgoals, after checking that this model can learn them."""
@@ -246,6 +277,8 @@ class HgDAgger(CompilingAlgorithm, SeededAlgorithm):
         if self._label_budget_remaining <= 0:
             warnings.warn(f"All {self.max_labels:,} labels are spent. Raise max_labels to continue.", stacklevel=2)
         callback.on_training_start(locals(), globals())
+        if self.demonstrations is not None and not self._n_updates:
+            self._train_on_demonstrations()
         continue_training, rounds = True, 0
         while continue_training and self.num_timesteps < total_timesteps and self._label_budget_remaining > 0:
             callback.on_rollout_start()
@@ -259,6 +292,13 @@ class HgDAgger(CompilingAlgorithm, SeededAlgorithm):
         self._record_labels()
         callback.on_training_end()
         return self
+
+    def _train_on_demonstrations(self) -> None:
+        """Train before the first rollout, whose failures would cost labels that the demonstrations already have."""
+        n_rounds = math.ceil(_EPOCHS * self.demonstrations.n_steps / (self.batch_size * self.gradient_steps))
+        for _ in range(min(n_rounds, _MOST_ROUNDS)):
+            self._meta_is_stale = True
+            self.train()
 
     def _collect_rollout(self, callback: BaseCallback, total_timesteps: int) -> bool:
         """Take up to ``train_freq`` steps in each environment. Return False if the callback stops training."""

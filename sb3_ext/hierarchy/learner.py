@@ -75,11 +75,11 @@ class Learner:
 
 
 class Learners(NamedTuple):
-    """The learners of hg-DAgger's networks."""
+    """The learners of a model's networks."""
 
     meta: Learner
-    low: Learner
-    target: Learner | None  # of Q-learning, which only runs it
+    low: Any  # a `Learner`, or None where only the meta-controller learns
+    target: Learner | None = None  # of Q-learning, which only runs it
 
     def is_current(self, batch_size: int) -> bool:
         return all(learner is None or learner.is_current(batch_size) for learner in self)

@@ -1,8 +1,10 @@
-"""The meta-controller alone, trained by behavioral cloning of an expert's choice of subgoal."""
+"""Behavioral cloning of an expert's choice of subgoal, and of its actions toward each if demonstrations have both."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -17,15 +19,21 @@ from sb3_ext.common.checks import check_at_least, check_choice
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.compiling import CompilingAlgorithm
 from sb3_ext.common.offline import OfflineAlgorithm
+from sb3_ext.common.schedules import linear
+from sb3_ext.demos import Demonstrations
 from sb3_ext.demos.learner import DemonstrationLearner
 from sb3_ext.demos.reading import Source
-from sb3_ext.envs.subgoals import INTERFACE, as_label, find_subgoals, has_subgoals
+from sb3_ext.envs.subgoals import INTERFACE, as_label, has_subgoals
+from sb3_ext.envs.subgoals import find_subgoals as _task_of
 from sb3_ext.hierarchy import policies
 from sb3_ext.hierarchy.buffers import LabelBuffer, read_labels, save_labels
+from sb3_ext.hierarchy.discovery import discover_subgoals
+from sb3_ext.hierarchy.extractors import DigitsExtractor, DropoutCNN
 from sb3_ext.hierarchy.hg_dagger import HgDAgger
-from sb3_ext.hierarchy.learner import Learner, Term
+from sb3_ext.hierarchy.learner import Learner, Learners, Term
 from sb3_ext.hierarchy.losses import LOSSES, choose, macro_accuracy
 from sb3_ext.hierarchy.policies import LowLevel, MetaPolicy, predict_with_agents, predict_with_options
+from sb3_ext.hierarchy.recordings import Recordings
 from sb3_ext.state import stateful
 
 Controllers = HgDAgger | LowLevel | str | Path | Sequence[Any]
@@ -37,6 +45,7 @@ _CHUNK = 256  # observations that a network reads at once: as floats, a whole hi
     "MetaController",
     "subgoal_names",
     "low_level_arguments",
+    "learns_low_level",
     "history",
     first_weights_seed="_first_weights_seed",
     n_new="_n_new",
@@ -47,15 +56,21 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
     """The meta-controller of Le et al. (ICML 2018), which learns to choose subgoals by behavioral cloning.
 
     It trains on ``demonstrations`` with ``learn``, where a time step is a gradient step, or label by label with
-    ``collect``. On an environment with ``Subgoals`` the labels are subgoals, and ``predict`` returns the action of the
-    ``controllers``. On any other, the subgoals are the environment's actions. With no environment, spaces or
-    demonstrations, it has four subgoals and takes ``uint8`` observations of shape (4, 84, 84), as in the paper.
+    ``collect``. What it learns depends on what it is given:
+
+    - From demonstrations that name a subgoal at each step, it learns the choice of subgoal, a low-level policy, and
+      when a subgoal is reached. It needs nothing else to act.
+    - With ``controllers``, or on an environment with ``Subgoals``, it learns only the choice. Unless the
+      demonstrations name the subgoals, their actions stand for those.
+    - Otherwise the subgoals are the environment's actions. With no environment, spaces or demonstrations, it has four
+      subgoals and takes ``uint8`` observations of shape (4, 84, 84), as in the paper.
 
     :param policy: ``"MlpPolicy"``, ``"CnnPolicy"``, ``"MultiInputPolicy"`` or a subclass of ``MetaPolicy``
     :param env: an environment or its id, which gives the spaces and the subgoals and is never stepped; or None
-    :param demonstrations: anything that ``load_demonstrations`` takes, with subgoals as the actions; or None
+    :param demonstrations: anything that ``load_demonstrations`` takes, or None
     :param controllers: what acts toward the chosen subgoal, as in ``set_controllers``. Only ``predict`` needs them.
-    :param learning_rate: the learning rate, or a function of the remaining progress (from 1 to 0)
+    :param learning_rate: the learning rate, or a function of the remaining progress (from 1 to 0). None means the
+        paper's 0.00025, but a rate that falls linearly from 0.003 to 0 if both levels are learned.
     :param batch_size: the minibatch size
     :param loss: ``"cross_entropy"``, or the paper's ``"squared_error"`` between probabilities and one-hot labels
     :param history_size: the number of labels from ``collect`` that are kept. The oldest are dropped first.
@@ -63,12 +78,17 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
     :param observation_space: the space of the observations, if there is no ``env``
     :param action_space: the space of the subgoals, if there is no ``env``
     :param tensorboard_log: the folder for TensorBoard's logs, or None for no such logs
-    :param policy_kwargs: further arguments of ``MetaPolicy``
+    :param policy_kwargs: further arguments of ``MetaPolicy``. A learned low-level policy has the same network. If there
+        is one, the defaults are a hidden layer of 256 and ``DigitsExtractor`` for ``Discrete`` observations, and it
+        samples at a ``temperature`` of 1.
     :param verbose: 0 for no output, 1 for progress tables and whether training is compiled, 2 for debug messages
     :param seed: the seed of the random generators, or None to leave them unseeded
     :param device: the torch device. ``"auto"`` takes a GPU only for a network that is large enough to gain from it.
     :param _init_setup_model: whether to build the networks at once. ``load`` sets it to False.
     :param compiled: whether to train in numba's kernels where they apply. If false, training always runs in torch.
+    :param find_subgoals: whether to look for subgoals with ``discover_subgoals`` in demonstrations that name none, and
+        to learn both levels if it finds any
+    :ivar subgoal_names: the subgoals, which are none if they are the environment's actions
     """
 
     algorithm_name = "MetaController"
@@ -77,7 +97,10 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         "CnnPolicy": policies.MetaCnnPolicy,
         "MultiInputPolicy": policies.MetaMultiInputPolicy,
     }
+    derived_attributes = ("_recordings",)
     policy: MetaPolicy
+    low_level: LowLevel
+    _recordings: Recordings | None = None
 
     def __init__(
         self,
@@ -85,7 +108,7 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         env: GymEnv | str | None = None,
         demonstrations: Source | None = None,
         controllers: Controllers | None = None,
-        learning_rate: float | Schedule = 2.5e-4,
+        learning_rate: float | Schedule | None = None,
         batch_size: int = 32,
         loss: Literal["cross_entropy", "squared_error"] = "cross_entropy",
         history_size: int = 10_000,
@@ -100,6 +123,7 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         _init_setup_model: bool = True,
         *,
         compiled: bool = True,
+        find_subgoals: bool = False,
     ) -> None:
         if env is None and demonstrations is None:
             frames = spaces.Box(0, 255, (4, 84, 84), np.uint8)
@@ -108,7 +132,7 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         super().__init__(
             policy,
             env,
-            learning_rate,
+            learning_rate,  # type: ignore[arg-type]
             observation_space,
             action_space,
             policy_kwargs,
@@ -120,7 +144,8 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         self.demonstrations, self.controllers = demonstrations, controllers
         self.batch_size, self.loss = batch_size, loss
         self.history_size, self.train_freq = history_size, train_freq
-        self.subgoal_names = list(find_subgoals(self.env).names) if self.env and has_subgoals(self.env) else []
+        self.subgoal_names = list(_task_of(self.env).names) if self.env and has_subgoals(self.env) else []
+        self.find_subgoals, self.learns_low_level = find_subgoals, False
         self.low_level_arguments: dict[str, Any] | None = None  # with which `load` rebuilds a LowLevel
         self._first_weights_seed: int | None = None  # with which `reset` makes the initial weights again
         self.compiled = compiled
@@ -131,8 +156,10 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         check_choice(tuple(LOSSES), loss=self.loss)
 
     def _setup_model(self) -> None:
-        # With subgoals, the actions are the controllers' concern, and may be of any kind.
+        # Given controllers may have actions of any kind.
         self._setup_demonstrations(spaces.Space if self.subgoal_names else spaces.Discrete)
+        if self.learning_rate is None:
+            self.learning_rate = linear(3e-3) if self.learns_low_level else 2.5e-4
         self._setup_basics()
         if self._first_weights_seed is None:
             self._first_weights_seed = int(self._rng.integers(2**63))
@@ -141,28 +168,78 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         self._n_new = 0  # the labels collected since the last epoch
         self._order = np.zeros(0, int)  # the rows that the present epoch has yet to train on
         self._recent: list[np.ndarray] = []  # predictions and labels, [2, B], of each batch since the last log
-        if self.low_level_arguments is not None:
+        if self.learns_low_level:
+            self.controllers = self.low_level = self._make_initial_low_level()
+        elif self.low_level_arguments is not None:
             own: Any = self.observation_space, self.action_space
             self.controllers = LowLevel(*own, **self.low_level_arguments).to(self.device)
         elif self.controllers is not None:
             self.set_controllers(self.controllers)
 
+    def _load_demonstrations(self, source: Source) -> Demonstrations:
+        """Read demonstrations. Those that a model is built with decide whether it learns a low-level policy."""
+        demos, is_new = super()._load_demonstrations(source), self._first_weights_seed is None
+        # The actions of demonstrations for an environment's own subgoals are those subgoals, unless they say otherwise.
+        has_actions = not self.subgoal_names or demos.metadata.get("labels") == "actions"
+        may_learn = (is_new and self.controllers is None) or self.learns_low_level
+        if demos.subgoals is None and self.find_subgoals and may_learn and (has_actions or self.learns_low_level):
+            demos = discover_subgoals(demos)
+            self.subgoal_names = list(demos.subgoal_names) if is_new and demos.subgoal_names else self.subgoal_names
+        if is_new and demos.subgoals is not None:
+            self.learns_low_level = self.controllers is None
+            self.subgoal_names = self.subgoal_names or list(demos.subgoal_names)
+        if self.learns_low_level:
+            demos.require_subgoals(self.algorithm_name, self.subgoal_names)
+        elif self.subgoal_names and demos.subgoals is not None:
+            subgoals = demos.require_subgoals(self.algorithm_name, self.subgoal_names)
+            return replace(demos, actions=subgoals, action_space=self.label_space)
+        return demos
+
+    def _make_initial_low_level(self) -> LowLevel:
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise ValueError(f"MetaController learns a low-level policy for Discrete actions, not {self.action_space}.")
+        if self.low_level_arguments is None:
+            shared = "net_arch activation_fn standardize normalize_images features_extractor_class"
+            shared += " features_extractor_kwargs optimizer_class optimizer_kwargs"
+            self.low_level_arguments = {name: getattr(self.policy, name) for name in shared.split()}
+            steps = 2 * self._read_recordings().longest_option
+            self.low_level_arguments |= {"n_subgoals": self.n_subgoals, "max_subgoal_steps": steps}
+            # Where it cannot see what the expert saw, it must try all that the expert might do.
+            self.low_level_arguments["temperature"] = self.policy_kwargs.get("temperature", 1.0)
+        with th.random.fork_rng(devices=[]):
+            th.default_generator.manual_seed((self._first_weights_seed or 0) + 1)
+            return LowLevel(self.observation_space, self.action_space, **self.low_level_arguments).to(self.device)
+
+    def _read_recordings(self) -> Recordings:
+        return Recordings(self._given_demonstrations(), self.algorithm_name, self.subgoal_names)
+
     def _make_initial_policy(self) -> MetaPolicy:
         policy_class: Any = self.policy_class
+        arguments: dict[str, Any] = {}
+        if self.learns_low_level:
+            if policy_class.default_extractor is not DropoutCNN:
+                arguments["net_arch"] = [256]
+            if isinstance(self.observation_space, spaces.Discrete):
+                arguments["features_extractor_class"] = DigitsExtractor
         with th.random.fork_rng(devices=[]):
             th.default_generator.manual_seed(self._first_weights_seed or 0)
-            policy = policy_class(self.observation_space, self.label_space, self.lr_schedule, **self.policy_kwargs)
+            own = self.observation_space, self._subgoal_space, self.lr_schedule
+            policy = policy_class(*own, **arguments | self.policy_kwargs)
         return self._place(policy)
 
     @property
-    def label_space(self) -> spaces.Space:
-        """The space of the subgoals: the environment's ``Subgoals`` if it has any, and else its actions."""
+    def _subgoal_space(self) -> spaces.Space:
         return spaces.Discrete(len(self.subgoal_names)) if self.subgoal_names else self.action_space
+
+    @property
+    def label_space(self) -> spaces.Space:
+        """The space of the demonstrations' actions, which stand for subgoals unless a low-level policy is learned."""
+        return self.action_space if self.learns_low_level else self._subgoal_space
 
     @property
     def n_subgoals(self) -> int:
         """The number of subgoals that the meta-controller chooses from."""
-        return spaces.flatdim(self.label_space)
+        return spaces.flatdim(self._subgoal_space)
 
     def set_controllers(self, controllers: Controllers) -> None:
         """Set what acts toward the chosen subgoal in ``predict``.
@@ -172,6 +249,8 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         """
         if not self.subgoal_names:
             raise ValueError(f"controllers need an environment with subgoals: see {INTERFACE}.")
+        if self.learns_low_level:
+            raise ValueError("This model learns its own low-level policy. To use controllers, build one with them.")
         if isinstance(controllers, str | Path):
             controllers = HgDAgger.load(controllers, device=self.device)
         given = controllers.policy.low if isinstance(controllers, HgDAgger) else controllers
@@ -202,46 +281,66 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         self._refuse_normalized_env()
         if not self.history.size():
             self._given_demonstrations()  # raises if there are none either
+        self._recordings = self._read_recordings() if self.learns_low_level and self._n_demonstrated else None
         standardizer = self.policy.encoder.standardizer
         if self.demonstrations is not None and standardizer is not None and standardizer.count < self._n_labels:
             self._update_statistics(self.demonstrations.observations, self._n_demonstrated)
         self._order = np.zeros(0, int)
         self._start_learner()
 
+    @property
+    def _levels(self) -> list[Any]:
+        """The networks that are trained."""
+        return [self.policy, self.low_level] if self.learns_low_level else [self.policy]
+
     def _unsupported_reason(self) -> str | None:
         from sb3_ext.hierarchy.compiled.learner import unsupported_reason  # a model that only acts needs no numba
 
-        return unsupported_reason(self.policy)
+        return next(filter(None, map(unsupported_reason, self._levels)), None)
 
-    def _make_learner(self, batch_size: int) -> Learner:
-        if self.uncompiled_reason:
-            return Learner(self.policy)
-        from sb3_ext.hierarchy.compiled.learner import CompiledLearner
+    def _make_learner(self, batch_size: int) -> Learners:
+        make: Callable[[Any], Learner] = Learner
+        if not self.uncompiled_reason:
+            from sb3_ext.hierarchy.compiled.learner import CompiledLearner
 
-        return CompiledLearner(self.policy, batch_size, batch_size)
+            make = partial(CompiledLearner, batch_size=batch_size, capacity=len(self._levels) * batch_size)
+        return Learners(make(self.policy), make(self.low_level) if self.learns_low_level else None)
 
     def _update_statistics(self, observations: nests.Nest, count: int) -> None:
         if self.policy.encoder.standardizer is not None:
             for _, tensors in self._in_chunks(observations, count):
-                self.policy.encoder.observe(tensors)
+                for level in self._levels:
+                    level.encoder.observe(tensors)
 
     def _update(self) -> None:
         if not len(self._order):
             self._order = self._rng.permutation(self._n_labels)
         rows, self._order = self._order[: self.batch_size].copy(), self._order[self.batch_size :]
-        observations, labels = self._get_samples(rows)
-        self._update_learning_rate(self.policy.optimizer)
-        [(loss, logits)] = self._current_learner(self.batch_size).update([Term(self.loss, observations, labels)])
+        shown, collected = rows[rows < self._n_demonstrated], rows[rows >= self._n_demonstrated] - self._n_demonstrated
+        decisions = self._recordings.decisions(shown, self._rng) if self._recordings else shown
+        observations, labels = self._get_samples(decisions, collected)
+        self._update_learning_rate([level.optimizer for level in self._levels])
+        learners = self._current_learner(self.batch_size)
+        [(loss, logits)] = learners.meta.update([Term(self.loss, observations, labels)])
         self.logger.record_mean("train/loss", loss)
         self._recent.append(np.array([logits.argmax(axis=1), labels]))
+        if self._recordings and len(shown):
+            self.low_level.set_training_mode(True)
+            terms = self._recordings.low_level_terms(shown, self._rng)
+            for name, (loss, _) in zip(terms, learners.low.update(list(terms.values())), strict=True):
+                self.logger.record_mean(f"train/{name}", loss)
 
-    def _get_samples(self, rows: np.ndarray) -> tuple[nests.Nest, np.ndarray]:
-        """Return observations and their subgoals from 0. ``rows`` index the demonstrations followed by the history."""
-        shown, collected = rows[rows < self._n_demonstrated], rows[rows >= self._n_demonstrated] - self._n_demonstrated
+    def _demonstrated_subgoals(self, rows: Any) -> np.ndarray:
+        if self._recordings:
+            return self._recordings.subgoals[rows]
+        return self.demonstrations.actions[rows] - first_values(self.label_space)
+
+    def _get_samples(self, shown: np.ndarray, collected: np.ndarray) -> tuple[nests.Nest, np.ndarray]:
+        """Return the observations and the subgoals, from 0, in some rows of the demonstrations and of the history."""
         observations, labels = [nests.rows(self.history.observations, collected)], [self.history.labels[collected, 0]]
         if len(shown):
             observations.append(nests.rows(self.demonstrations.observations, shown))
-            labels.append(self.demonstrations.actions[shown] - first_values(self.label_space))
+            labels.append(self._demonstrated_subgoals(shown))
         return nests.concatenate(observations), np.concatenate(labels)
 
     def _record_metrics(self) -> None:
@@ -253,7 +352,7 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         """Write the loss, the accuracy and each subgoal's share of the labels to the logger's outputs."""
         labels = [self.history.labels[: self.history.size(), 0]]
         if self.demonstrations is not None:
-            labels.append(self.demonstrations.actions - first_values(self.label_space))
+            labels.append(self._demonstrated_subgoals(slice(None)))
         shares = np.bincount(np.concatenate(labels), minlength=self.n_subgoals) / self._n_labels
         for name, share in zip(self.subgoal_names or range(self.n_subgoals), shares, strict=True):
             self.logger.record(f"share/{name}", share)
@@ -294,9 +393,11 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
 
     def reset(self) -> None:
         """Restore the initial weights and clear the optimizer's state. The labels are kept."""
-        for own, initial in zip(self.policy.parameters(), self._make_initial_policy().parameters(), strict=True):
-            own.data.copy_(initial.data)
-        self.policy.optimizer.state.clear()
+        initial = [self._make_initial_policy(), *([self._make_initial_low_level()] if self.learns_low_level else [])]
+        for level, first in zip(self._levels, initial, strict=True):
+            for own, weights in zip(level.parameters(), first.parameters(), strict=True):
+                own.data.copy_(weights.data)
+            level.optimizer.state.clear()
 
     # Prediction.
 
@@ -307,13 +408,13 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        """Choose a subgoal, and return the controllers' action toward it. Without ``Subgoals``, it is the action.
+        """Choose a subgoal, and return the low level's action toward it. Without ``subgoal_names``, it is the action.
 
         :param observation: one observation or a batch
         :param state: what the last call returned as its state, or None at first
         :param episode_start: [B], true where an episode begins, so that a subgoal must be chosen anew
         :param deterministic: whether to take the most likely subgoal and action, and not to sample
-        :return: the action, and the next ``OptionState`` (None without ``Subgoals``)
+        :return: the action, and the next ``OptionState`` (None without ``subgoal_names``)
         """
         if not self.subgoal_names:
             return super().predict(observation, state, episode_start, deterministic)
@@ -351,7 +452,7 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         logits = self._logits(observation)
         temperature = self.policy.temperature if temperature is None else temperature
         chosen = choose(logits.reshape(-1, self.n_subgoals), temperature)
-        return chosen.reshape(logits.shape[:-1]).numpy() + first_values(self.label_space)
+        return chosen.reshape(logits.shape[:-1]).numpy() + first_values(self._subgoal_space)
 
     def macro_accuracy(self, observations: Any, subgoals: Any) -> float:
         """Score ``best_subgoal`` against an expert's labels, so that rare subgoals weigh as much as common ones.
@@ -360,7 +461,7 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         :param subgoals: the expert's subgoals, [B]
         :return: the accuracy on each subgoal that occurs in ``subgoals``, averaged over those
         """
-        guesses = np.ravel(self.best_subgoal(observations) - first_values(self.label_space))
+        guesses = np.ravel(self.best_subgoal(observations) - first_values(self._subgoal_space))
         labels = self._as_labels(np.ravel(subgoals))
         if len(guesses) != len(labels):
             raise ValueError(f"There are {len(guesses)} observations, but {len(labels)} subgoals.")
@@ -388,7 +489,7 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
 
     def _as_labels(self, subgoals: Any) -> np.ndarray:
         """Check a user's subgoals, and number them from 0."""
-        first = int(first_values(self.label_space))
+        first = int(first_values(self._subgoal_space))
         return np.array([as_label(subgoal, self.n_subgoals, "The subgoal", first) for subgoal in subgoals])
 
     # Saving and loading.
@@ -422,10 +523,12 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         self._store_labels(*read_labels(path, {"subgoals": self.history}, (self.n_subgoals,))["subgoals"])
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "controllers", "history", "_n_new", "_order", "_recent"]
+        own = "controllers", "history", "_n_new", "_order", "_recent", "_recordings"
+        return [*super()._excluded_save_params(), *own]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        return ["policy", "policy.optimizer", *([] if self.low_level_arguments is None else ["controllers"])], []
+        low = ["low_level", "low_level.optimizer"] if self.learns_low_level else ["controllers"]
+        return ["policy", "policy.optimizer", *([] if self.low_level_arguments is None else low)], []
 
 
 def _checked_array(tensor: th.Tensor, space: spaces.Space) -> np.ndarray:

@@ -111,6 +111,7 @@ class LowLevel(BaseModel):
     :param activation_fn: the activation of the hidden layers
     :param standardize: whether to scale real-valued observations by running statistics
     :param lr_schedule: the learning rate as a function of the remaining progress
+    :param temperature: the softmax temperature with which it samples actions, or None for the meta-controller's
     :param kwargs: the arguments of SB3's ``BaseModel``, which choose the features extractor and the optimizer
     """
 
@@ -127,12 +128,14 @@ class LowLevel(BaseModel):
         activation_fn: type[nn.Module],
         standardize: bool,
         lr_schedule: Schedule = lambda _: 0.0,
+        temperature: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(observation_space, action_space, **kwargs)
         check_at_least(1, max_subgoal_steps=max_subgoal_steps)
         own = {"n_subgoals": n_subgoals, "max_subgoal_steps": max_subgoal_steps, "net_arch": net_arch}
         self.arguments = own | {"activation_fn": activation_fn, "standardize": standardize} | kwargs
+        self.temperature = self.arguments["temperature"] = temperature
         self.n_subgoals, self.max_subgoal_steps = n_subgoals, max_subgoal_steps
         self.net_arch, self.activation_fn, self.standardize = net_arch, activation_fn, standardize
         _add_network(self, n_subgoals * (int(action_space.n) + 1), lr_schedule)
@@ -302,6 +305,7 @@ def predict_with_options(
         is_over |= np.asarray(episode_start, bool)
     if is_over.any():
         subgoal = np.where(is_over, choose(meta(tensors), temperature).cpu().numpy(), subgoal)
+    temperature = temperature if deterministic or low.temperature is None else low.temperature
     actions = choose(scores[rows, subgoal], temperature).cpu().numpy() + first_values(low.action_space)
     return actions if is_batch else actions.squeeze(0), OptionState(subgoal, np.where(is_over, 0, steps) + 1)
 

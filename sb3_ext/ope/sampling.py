@@ -65,6 +65,7 @@ def sample_windows(
         terminated=(log.terminated[episodes] & (parts == count - 1))[kept],
         final_observations=None,
         names=None,
+        subgoals=None,
     )
     return windows, episodes[kept]
 

@@ -1,15 +1,18 @@
 """Tasks with subgoals, through the command line."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 from sb3_ext import HgDAgger, MetaController
 from sb3_ext.envs.scripted_expert import record_expert
 from tests.driver import same, weights
+from tests.toy_errands import record_fork
 
 SMALL = {"env_kwargs": {"n_rooms": 2}}
 
@@ -83,7 +86,7 @@ def test_a_resume_in_the_maze_is_exact(zoo, algo):
         ("--algo hg_dagger --env CartPole-v1", "sb3_ext.envs.subgoals.Subgoals"),
         ("--algo bc --env CartPole-v1 --expert scripted", "sb3_ext.envs.subgoals.Subgoals"),
         ("--algo meta_controller --env CartPole-v1 -params controllers:hg_dagger", "sb3_ext.envs.subgoals.Subgoals"),
-        ("--algo meta_controller --env Rooms-v0 -params controllers:null", "needs controllers"),
+        ("--algo hg_dagger --env Rooms-v0 --n-demos 3", "only with --demos"),
         ("--algo ppo --env Rooms-v0 -params controllers:hg_dagger", "takes no controllers"),
         ("--algo hg_dagger --env Rooms-v0 --expert ppo", "learns from subgoals"),
         ("--algo hg_dagger --env Rooms-v0 -params max_labels:0", "max_labels is 0"),
@@ -96,3 +99,66 @@ def test_a_resume_in_the_maze_is_exact(zoo, algo):
 def test_what_cannot_work_is_refused(zoo, flags, phrase):
     assert zoo(f"train {flags}").is_refusal(phrase)
     assert not Path("logs").exists()
+
+
+FORK = "tests.toy_errands:Fork-v0"
+
+
+def write_log(**changes):
+    demos = record_fork(8)
+    table = {"run": np.repeat(np.arange(8), 6), "place": demos.observations[:, 0], "sign": demos.observations[:, 1]}
+    table |= {"move": demos.actions, "aim": np.array(demos.subgoal_names)[demos.subgoals]}
+    pd.DataFrame(table | changes).to_csv("log.csv", index=False)
+    Path("log.yml").write_text("episode: run\nobservations: [place, sign]\nactions: [move]\nsubgoal: aim\n")
+    return "--demos log.csv --columns log.yml"
+
+
+def test_a_log_with_subgoals_is_all_that_the_meta_controller_needs(zoo):
+    outcome = zoo(f"train --algo meta_controller --env {FORK} {write_log()} -n 100 --final-episodes 10")
+    assert outcome.result["scores"] == [1] * 10
+    assert outcome.result["given"]["expert_labels"] == 8 * (6 + 2)
+    assert "Subgoals: go home (33%), turn 0 (" in outcome.out + outcome.err
+    assert zoo(f"train -i {outcome.folder} -n 1 --final-episodes 10").result["scores"] == [1] * 10
+
+
+@pytest.mark.wide
+def test_both_levels_are_learned_judged_and_exported_without_an_environment(zoo):
+    folder = zoo(f"train --algo meta_controller {write_log()} -n 200").folder
+    assert zoo(f"evaluate '{folder}' --demos log.csv --json").json["agreement"] == 1
+    assert zoo(f"export '{folder}' -o agent.onnx").status == 0
+
+
+def test_a_gap_in_the_subgoals_stops_only_those_that_read_them(zoo):
+    flags = write_log(aim=["a"] * 14 + [""] + ["b"] * 33)
+    assert zoo.train("meta_controller", FORK, flags).is_refusal("episode 2, step 2 has no subgoal")
+    assert zoo.train("advil", FORK, flags).status == 0
+
+
+def test_found_subgoals_are_shown(zoo):
+    demos = record_fork(8)
+    replace(demos, actions=demos.actions.clip(1), subgoals=None, subgoal_names=()).save("flat.npz")
+    outcome = zoo(f"train --algo meta_controller --env {FORK} --demos flat.npz -n 1 --final-episodes 1")
+    assert "Found: until action 1 (67%), until the end (33%)." in outcome.out + outcome.err
+
+
+@pytest.mark.parametrize("algo", ["hg_dagger", "meta_controller"])
+def test_recordings_of_the_maze_are_counted(zoo, algo):
+    demos = record_expert(gym.make("Rooms-v0", n_rooms=2), 2)
+    demos.save("maze.npz")
+    settings = {"max_labels": 1} if algo == "hg_dagger" else {"controllers": None}
+    given = zoo.train(algo, "Rooms-v0", "--demos maze.npz", **settings, **SMALL).result["given"]
+    assert given["expert_labels"] == demos.n_steps + demos.n_options + (algo == "hg_dagger")
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("algo", ["hg_dagger", "meta_controller"])
+def test_a_resume_from_recordings_is_exact(zoo, algo):
+    record_expert(gym.make("Rooms-v0", n_rooms=2), 2).save("maze.npz")
+    settings = {"controllers": None} if algo == "meta_controller" else {}
+    command = zoo.tiny(algo, "Rooms-v0", callback="tests.toys.Interrupt", demos="maze.npz", **settings, **SMALL)
+    unbroken = zoo(command)
+    Path("interrupt").write_text("100 SIGINT")
+    assert zoo(command).status == 130
+    resumed = zoo(f"train --resume logs/{algo}/Rooms-v0_2")
+    assert same(weights(resumed.folder), weights(unbroken.folder))
+    assert resumed.result["given"] == unbroken.result["given"]

@@ -71,7 +71,7 @@ def test_collect_trains_an_epoch_after_every_32_labels():
 def test_an_epoch_takes_each_label_once_in_a_new_order(monkeypatch):
     model, seen = collect(MetaController("MlpPolicy", **VECTORS, train_freq=99), 40), []
     labelled = model._get_samples
-    monkeypatch.setattr(model, "_get_samples", lambda rows: seen.extend(rows) or labelled(rows))
+    monkeypatch.setattr(model, "_get_samples", lambda shown, rows: seen.extend(rows) or labelled(shown, rows))
     model.train_epoch()
     model.train_epoch()
     assert sorted(seen[:40]) == sorted(seen[40:]) == list(range(40))

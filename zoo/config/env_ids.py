@@ -21,9 +21,9 @@ _SUITES = (
     ("^ALE/|NoFrameskip", "ale_py", "the Atari emulator", install_hint("atari")),
     ("^popgym-", "popgym", "POPGym", install_hint("popgym")),
     ("^MinAtar/", "sb3_ext.envs.minatar", "MinAtar", install_hint("minatar")),
+    ("^(MiniGrid|BabyAI)-", "minigrid", "MiniGrid", install_hint("minigrid")),
     # RL Zoo imports these without --gym-packages, so its files do not name them.
     ("BulletEnv-v", "pybullet_envs_gymnasium", "PyBullet", "pip install pybullet-envs-gymnasium"),
-    ("^(MiniGrid|BabyAI)-", "minigrid", "MiniGrid", "pip install minigrid"),
     ("^Panda(Reach|Push|Slide|PickAndPlace|Stack|Flip)", "panda_gym", "panda-gym", "pip install panda-gym"),
     ("^(highway|parking)-v", "highway_env", "HighwayEnv", "pip install highway-env"),
     (_ROBOTICS, "gymnasium_robotics", "Gymnasium-Robotics", "pip install gymnasium-robotics"),

@@ -22,7 +22,7 @@ DEFAULT_ENV = "CartPole-v1"
 
 # What a model's weights depend on, so a run that starts from those weights must keep it.
 _STRUCTURE = (
-    *("policy", "policy_kwargs", "use_sde", "reward_type"),
+    *("policy", "policy_kwargs", "use_sde", "reward_type", "find_subgoals"),
     *("normalize", "frame_stack", "frames_as_channels", "env_wrapper", "vec_env_wrapper"),
 )
 

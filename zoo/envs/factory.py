@@ -3,7 +3,8 @@
 From the inside out, an environment is:
 
 - what ``gym.make`` returns, inside a ``Monitor``;
-- the user's ``env_wrapper``. Up to here, the zoo calls it the *task*;
+- the user's ``env_wrapper``, and ``SymbolObservation`` if there is still text to observe. Up to here, the zoo
+  calls it the *task*;
 - the wrappers that adapt its spaces to the algorithm, and an ``EpisodeMonitor``;
 - once it is vectorized, the user's ``vec_env_wrapper``, normalization, frame stacking and image transposition.
 """
@@ -21,6 +22,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStac
 
 from sb3_ext.common import compat
 from sb3_ext.common.extras import MissingExtraError, install_hint
+from sb3_ext.common.symbols import has_text
+from sb3_ext.envs.symbols import SymbolObservation, is_minigrid
 from sb3_ext.games import GameError
 from zoo.config.env_ids import import_packages, is_atari, is_log
 from zoo.config.run_config import RunConfig
@@ -99,7 +102,9 @@ def wrap_env(env: gym.Env, config: RunConfig, outer_wrapper: WrapperFactory | No
     env = monitor = QuietMonitor(env, **config.monitor_kwargs)
     for wrapper in config.env_wrappers:
         env = wrapper.build(env)
-    has_time_limit = is_wrapped(env, TimeLimit) or is_atari(config.env)
+    if has_text(env.observation_space):
+        env = SymbolObservation(env, one_hot=False)  # demonstrations keep the symbols, which take less room
+    has_time_limit = is_wrapped(env, TimeLimit) or is_atari(config.env) or is_minigrid(env)
     task = outer_wrapper(env) if outer_wrapper else env
     return EpisodeMonitor(adapt(task, config), task, monitor, has_time_limit)
 

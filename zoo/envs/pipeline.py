@@ -95,7 +95,8 @@ def preprocess_demonstrations(
         actions = None if episode.actions is None else (episode.actions - first).reshape(-1, *(labels.shape or ()))
         return episode._replace(observations=nests.concatenate(seen), actions=actions)
 
-    kept = {name: getattr(demos, name) for name in ("tells_timeouts", "env_id", "source", "names")}
+    fields = ("tells_timeouts", "env_id", "source", "names", "subgoals", "subgoal_names")
+    kept = {name: getattr(demos, name) for name in fields}
     spaces = {"observation_space": pipeline.env.observation_space, "action_space": labels}
     return Demonstrations.from_episodes(map(convert, demos.episodes()), **kept, **spaces)
 

@@ -16,6 +16,7 @@ from stable_baselines3.common.preprocessing import is_image_space, is_image_spac
 from sb3_ext.common.compat import first_values, has_attribute
 from sb3_ext.common.env_checks import checked_observation
 from sb3_ext.common.nests import flat_key, follow, is_nested, leaves
+from sb3_ext.common.symbols import SymbolGrid
 from zoo.config.env_ids import is_log
 from zoo.config.run_config import RunConfig
 from zoo.envs.controlled import Controlled
@@ -157,6 +158,8 @@ class Part(NamedTuple):
         if np.size(observation) != math.prod(self.given.shape or ()):
             checked_observation(observation, self.given, "the observation" + f" {self.key!r}" * bool(self.path))
         observation = np.reshape(observation, self.given.shape or ())
+        if isinstance(self.given, SymbolGrid):
+            return self.given.one_hot(observation)
         if isinstance(self.plain, spaces.MultiBinary):
             return np.asarray(spaces.flatten(self.given, observation), np.int8)
         if self.is_scaled:
@@ -198,7 +201,7 @@ def _part(path: tuple[Any, ...], space: spaces.Space, config: RunConfig) -> Part
             f"{config.env} has {type(space).__name__} observations, which no algorithm takes. "
             "Turn them into numbers with an env_wrapper."
         )
-    if isinstance(space, spaces.MultiDiscrete) and not config.spec.multi_discrete:
+    if isinstance(space, SymbolGrid) or (isinstance(space, spaces.MultiDiscrete) and not config.spec.multi_discrete):
         return Part(path, space, spaces.MultiBinary(spaces.flatdim(space)))
     is_frames = config.frames_as_channels and _holds_frames(space)
     is_too_small = not _has_large_frames(space) if is_frames else path and _is_small_image(space)

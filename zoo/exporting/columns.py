@@ -41,7 +41,7 @@ def with_columns(model: Any, columns: Columns, observation_space: spaces.Space, 
     for (names, space), value in zip(leaves, graph.input, strict=False):
         slots = columns.slots(names, space)
         inputs |= {slot.name: _column(slot.name, _raw_values(slot).dtype) for slot in slots}
-        flat = op("Concat", *(_encode(op, slot, np.dtype(space.dtype)) for slot in slots), axis=1)
+        flat = op("Concat", *(_encode(op, slot, space) for slot in slots), axis=1)
         op("Reshape", flat, np.array([-1, *(space.shape or ())]), output=value.name)
     other_inputs = [_unprefixed(value) for value in graph.input[len(leaves) :]]
     for value in other_inputs:
@@ -66,8 +66,9 @@ def with_columns(model: Any, columns: Columns, observation_space: spaces.Space, 
     return model
 
 
-def _encode(op: _Nodes, slot: Slot, dtype: np.dtype) -> str:
+def _encode(op: _Nodes, slot: Slot, space: spaces.Space) -> str:
     """Turn a column, [B], into its numbers in the space, [B, width]."""
+    dtype = np.dtype(space.dtype)
     if slot.values is None:
         return op("Unsqueeze", op("Cast", slot.name, to=_element(dtype)), np.array([1]))
     size = len(slot.values)
@@ -78,7 +79,7 @@ def _encode(op: _Nodes, slot: Slot, dtype: np.dtype) -> str:
         keys, column = {"keys_floats": [*map(float, slot.values)]}, op("Cast", slot.name, to=onnx.TensorProto.FLOAT)
     # An unknown category gets an index past the table, so that the runtime fails and does not act on a guess.
     index = op("LabelEncoder", column, domain="ai.onnx.ml", values_int64s=range(size), default_int64=size, **keys)
-    table = np.eye(size) if slot.width > 1 else np.arange(size)[:, None] + slot.offset
+    table = slot.codes(space)
     return op("Gather", table.astype(dtype), index, name=f"the known values of {slot.name} {len(op.nodes)}")
 
 

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.nests import flatten
+from sb3_ext.common.symbols import SymbolGrid
 from zoo.envs.spaces import Part
 from zoo.errors import InputError
 
@@ -37,9 +38,12 @@ def as_vector(given: Tensor, space: Any) -> Tensor:
     """Flatten a batch of one leaf to [B, flatdim], as ``spaces.flatten`` does. Discrete values become one-hot."""
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return given.reshape(given.shape[0], -1).float()
-    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
     values = (given - th.as_tensor(first_values(space))).reshape(-1, len(counts)).long()
-    return th.cat([F.one_hot(values[:, i], count) for i, count in enumerate(counts)], dim=1).float()
+    if isinstance(space, SymbolGrid):  # a node for each of its many cells would take long to export
+        cells, symbols = np.repeat(np.arange(len(counts)), counts), np.concatenate([*map(np.arange, counts)])
+        return (values.index_select(1, th.as_tensor(cells)) == th.as_tensor(symbols)).float()
+    return th.cat([F.one_hot(values[:, i], count) for i, count in enumerate(counts.tolist())], dim=1).float()
 
 
 def stacks_of(wrapper: Any) -> dict[str, Any]:

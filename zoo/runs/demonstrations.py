@@ -37,12 +37,13 @@ def read_demonstrations(
     """Read demonstrations, and report what is wrong with them as bad input.
 
     :param task: gives the time limit and the spaces that columns are read into. With None, the data give the spaces.
-    :param labels: the space of the actions, if it is not the task's
+    :param labels: the space of the actions, if it is not the task's and no column of its own has the subgoals
     """
     try:
         if task is None:
             return with_spaces(load_demonstrations(source, trusts_pickle(), columns))
-        actions = task.action_space if labels is None else labels
+        names_subgoals = columns and columns.subgoal and columns.subgoal not in columns.actions
+        actions = task.action_space if labels is None or names_subgoals else labels
         demos = load_demonstrations(
             source, trusts_pickle(), *((columns, task.observation_space, actions) if columns else ())
         )

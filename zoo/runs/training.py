@@ -137,7 +137,7 @@ def _build(
     with blame_input(f"{config.spec.name} cannot take a step in {config.env}", remedy):
         scorer.try_step(Agent(model, config, read_statistics(normalizers(env)), History()))
 
-    history = History(train_seconds=0.0, given=data.counts())
+    history = History(train_seconds=0.0, given=data.counts(model))
     callbacks = [callback.build() for callback in config.callbacks]
     return Run(config, options, model, monitor, data, scorer, interim_scorer, history, callbacks)
 
@@ -158,7 +158,7 @@ def _new_run(config: RunConfig, options: Options, logs: Path, job: str | None, s
     write_text(folder.config, config.to_yaml())  # last, as a folder that has it can be resumed
 
     run.say(f"Training {config.describe()} in {folder.path}")
-    for line in run.data.describe():
+    for line in run.data.describe(model):
         run.say(line)
     # SB3 reads a schedule after the rollout, and so reads its end if one rollout takes all the time steps.
     rollout = model.n_steps * model.n_envs if isinstance(model, OnPolicyAlgorithm) else 0

@@ -13,9 +13,10 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_ext.demos import Demonstrations
+from sb3_ext.demos.categories import listed
 from sb3_ext.demos.tasks import infer_terminations
 from sb3_ext.envs.scripted_expert import ScriptedExpert, record_expert
-from sb3_ext.envs.subgoals import find_subgoals, has_subgoals
+from sb3_ext.envs.subgoals import find_subgoals
 from sb3_ext.ope import hold_out
 from zoo.agents.agent_file import Agent, open_zip, read_trained_episodes
 from zoo.agents.expert import AgentExpert
@@ -64,7 +65,7 @@ class TrainingData:
 
         wanted = config.spec.source.data_arguments(config.settings)
         self.has_expert = "expert" in wanted
-        if "controllers" in wanted and (has_subgoals(task) or config.controllers):
+        if "controllers" in wanted and config.controllers:
             self._load_controllers()
         if "demonstrations" in wanted:
             self._load_demonstrations_and_expert()
@@ -77,11 +78,6 @@ class TrainingData:
         config = self.config
         with blame_input(f"{config.spec.name} cannot drive controllers in {config.env}"):
             self._labels, self._label_space = "subgoals", spaces.Discrete(len(find_subgoals(self.task).names))
-        if not config.controllers:
-            raise InputError(
-                f"{config.env} has subgoals, so {config.spec.name} needs controllers that pursue them. "
-                "Pass -params controllers:RUN, or the name of an algorithm that trains them."
-            )
         self.controllers = self._load_agent("controllers")
         if not isinstance((spec := self.controllers.config.spec).source, FromSubgoalLabels):
             raise InputError(
@@ -138,7 +134,7 @@ class TrainingData:
                     return read_trained_episodes(archive)
         return frozenset()
 
-    def describe(self) -> list[str]:
+    def describe(self, model: Any) -> list[str]:
         """Return lines that tell the user what the model learns from."""
         if self.demos is None or self.training_demos is None:
             return []
@@ -147,6 +143,11 @@ class TrainingData:
             lines.append(
                 f"{held_out:,} of the episodes {'is' if held_out == 1 else 'are'} held out to judge the agent."
             )
+        if getattr(model, "learns_low_level", False):
+            found = "Subgoals" if self.demos.subgoals is not None else "The demonstrations name no subgoals. Found"
+            lines.append(f"{found}: {describe_subgoals(model.demonstrations)}.")
+        elif getattr(model, "find_subgoals", False) and not self.controllers:
+            lines.append("The demonstrations name no subgoals, and none was found, so their actions are cloned.")
         if schema := self.config.schema:
             lines.append(schema.describe())
         return lines
@@ -155,7 +156,7 @@ class TrainingData:
         """Return the data as arguments for the constructor of a model that trains in ``env``."""
         kwargs: dict[str, Any] = {}
         if (demos := self.training_demos) is not None:
-            of_actions = self.controllers is None
+            of_actions = self.controllers is None or demos.subgoals is not None
             kwargs["demonstrations"] = preprocess_demonstrations(demos, self.config, self.task, of_actions)
         if self.has_expert:
             kwargs["expert"] = AgentExpert(self.expert, self.task, env) if self.expert else ScriptedExpert(env)
@@ -163,7 +164,7 @@ class TrainingData:
             kwargs["controllers"] = self.controllers.model
         return kwargs
 
-    def counts(self) -> dict[str, Any]:
+    def counts(self, model: Any) -> dict[str, Any]:
         """Count the data, as fields of ``given`` in ``result.json``."""
         if (demos := self.training_demos) is None:
             return {}
@@ -176,6 +177,10 @@ class TrainingData:
         }
         if demos.actions is None:
             given |= {"no_actions": True, "expert_labels": 0}
+        if getattr(model, "learns_low_level", False):
+            given["expert_labels"] += demos.n_options
+        if isinstance(self.config.spec.source, FromSubgoalLabels):
+            given["labels_by_level"] = {"subgoals": demos.n_options, "actions": demos.n_steps}
         if self.controllers:  # the labels and steps that trained them count towards this run too
             theirs = given_to(self.controllers)
             levels = theirs.labels_by_level | {"subgoals": theirs.labels_by_level["subgoals"] + demos.n_steps}
@@ -214,8 +219,13 @@ class TrainingData:
     def _check(self, demos: Demonstrations) -> Demonstrations:
         """Compare what a file says of itself with the run, and fit it to the task."""
         config, source = self.config, demos.source
-        if (held := demos.metadata.get("labels", self._labels)) != self._labels:
-            raise InputError(f"{source} holds {held}, but {config.spec.name} learns {self._labels} in {config.env}.")
+        if (held := demos.metadata.get("labels", self._labels)) != self._labels and demos.subgoals is None:
+            remedy = " Pass -params controllers:RUN to pursue them." * (
+                config.spec.names_subgoals and not self.controllers
+            )
+            raise InputError(
+                f"{source} holds {held}, but {config.spec.name} learns {self._labels} in {config.env}.{remedy}"
+            )
         own = config.describe_task()["env_wrapper"]
         if (made_with := demos.metadata.get("env_wrapper", own)) != own and not is_log(config.env):
             print(f"{source} was made with the env_wrapper {made_with}, but this run's is {own}.", file=sys.stderr)
@@ -228,7 +238,14 @@ class TrainingData:
             demos = demos.without_actions()
         if config.spec.needs_actions:
             require_actions(demos, config.spec.name)
-        return fit_to(self.task, demos, self._label_space)
+        return fit_to(self.task, demos, self._label_space if demos.subgoals is None else None)
+
+
+def describe_subgoals(demos: Demonstrations) -> str:
+    """List the subgoals, each with its share of the steps."""
+    assert demos.subgoals is not None
+    shares = np.bincount(demos.subgoals, minlength=len(demos.subgoal_names)) / demos.n_steps
+    return listed(f"{name} ({share:.0%})" for name, share in zip(demos.subgoal_names, shares, strict=True))
 
 
 @contextmanager

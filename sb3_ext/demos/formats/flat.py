@@ -1,5 +1,6 @@
 """Reads flat arrays with a row for each step, as D4RL lays them out."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from sb3_ext.common import nests
 from sb3_ext.common.extras import require
 from sb3_ext.common.storage.archives import check_unpacked_size
+from sb3_ext.common.symbols import without_text
 from sb3_ext.demos.arrays import chunks
 from sb3_ext.demos.categories import listed
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations
@@ -23,10 +25,11 @@ _DONES = ("dones", "done", "episode_terminals", "is_last")  # true at a time-out
 _STARTS = ("episode_starts", "episode_start", "is_first")
 _EPISODES = ("episode", "episode_id", "episode_ids", "episode_index")
 _REWARDS = ("rewards", "reward")
+_SUBGOALS = ("subgoals", "subgoal")
 # An array of one of these names must hold flags. One of a rarer name may mean something else.
 _STRICT = (*_TERMINALS[:3], *_TIMEOUTS[:3], "dones")
 _NEXT_OBSERVATIONS = ("next_observations", "next_obs", "next_states")
-_KNOWN = {*_TERMINALS, *_TIMEOUTS, *_DONES, *_STARTS, *_EPISODES, *_REWARDS, *_NEXT_OBSERVATIONS}
+_KNOWN = {*_TERMINALS, *_TIMEOUTS, *_DONES, *_STARTS, *_EPISODES, *_REWARDS, *_SUBGOALS, *_NEXT_OBSERVATIONS}
 
 
 def read_hdf5(path: Path, source: str) -> Demonstrations:
@@ -70,6 +73,8 @@ def read_flat(arrays: Mapping[str, Any], source: str) -> Demonstrations:
     ends = np.logical_or.reduce([terminated, *marks])
     ends[-1] = True
     rewards, following = (_first_nest(arrays, names) for names in (_REWARDS, _NEXT_OBSERVATIONS))
+    observations, following = without_text(observations), without_text(following)
+    subgoals = _subgoals(arrays, count, source)
     # Many writers leave time-outs out of dones.
     unmarked = {
         UNMARKED_TIMEOUTS: following is None and all(mark is None for mark in (timeouts, starts, changes)),
@@ -78,7 +83,7 @@ def read_flat(arrays: Mapping[str, Any], source: str) -> Demonstrations:
 
     def build(final: nests.Nest) -> Demonstrations:
         last = np.flatnonzero(ends)
-        return Demonstrations(
+        demos = Demonstrations(
             observations,
             actions,
             np.diff(last, prepend=-1),
@@ -89,6 +94,7 @@ def read_flat(arrays: Mapping[str, Any], source: str) -> Demonstrations:
             metadata={key: True for key, is_so in unmarked.items() if is_so},
             source=source,
         )
+        return demos if subgoals is None else demos.with_subgoals(subgoals)
 
     demos = build(None)
     if following is None:
@@ -102,6 +108,20 @@ def read_flat(arrays: Mapping[str, Any], source: str) -> Demonstrations:
             rows = slice(first, first + len(part))
             ends[rows] |= ~np.isclose(part, own[1:][rows], rtol=1e-6).reshape(len(part), -1).all(axis=1)
     return build(nests.rows(following, ends))
+
+
+def _subgoals(arrays: Mapping[str, Any], count: int, source: str) -> list[Any] | None:
+    """Read a label for each step, with None where the array has ended. Vectors are no labels."""
+    if (name := next((name for name in _SUBGOALS if name in arrays), None)) is None:
+        return None
+    try:
+        labels = np.asarray(arrays[name])
+    except ValueError:  # most learners need no subgoals, so the file is still of use
+        warnings.warn(f"{source}: {name} is pickled, so it is not read. Save it with astype(str).", stacklevel=2)
+        return None
+    if labels.shape[1:] not in ((), (1,)) or not labels.ndim or len(labels) > count:
+        return None
+    return labels.ravel().tolist() + [None] * (count - len(labels))
 
 
 def _read_nest(arrays: Mapping[str, Any], name: str) -> nests.Nest:

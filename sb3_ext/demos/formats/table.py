@@ -18,7 +18,7 @@ from sb3_ext.common.storage.text import open_text
 from sb3_ext.demos.arrays import Growing
 from sb3_ext.demos.columns import Columns
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations
-from sb3_ext.demos.formats.table_cells import CellReader, Cells
+from sb3_ext.demos.formats.table_cells import CellReader, Cells, as_labels
 from sb3_ext.demos.formats.table_episodes import episode_labels
 from sb3_ext.demos.formats.table_frames import Frame
 from sb3_ext.demos.formats.table_guesses import starter
@@ -71,6 +71,7 @@ class _Table:
         self.sign = "action" if header.action else "reward"
         self.episodes: dict[str, int] = {}  # the index of each label
         self.arrays: dict[str, Growing] = {}
+        self.subgoals: list[np.ndarray] = []  # of the steps in each block
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name].array()
@@ -95,6 +96,8 @@ class _Table:
                 self._extend(action=numbers.vectors(steps, header.action))
             if "reward" in columns:
                 self._extend(reward=numbers.scalars(steps, columns["reward"]))
+            if "subgoal" in columns:
+                self.subgoals.append(as_labels(steps.table[columns["subgoal"]]))
         if is_final.any():
             self._extend(final=numbers.vectors(cells[is_final], header.obs))
         if "step" in columns:
@@ -115,7 +118,7 @@ class _Table:
         ended = {flag: np.isin(range(count), episode[self[flag]]) for flag in _FLAGS if flag in self.arrays}
         never = np.zeros(count, dtype=bool)
         steps, finals = _sorting(episode[~is_final]), _sorting(episode[is_final])
-        return Demonstrations(
+        demos = Demonstrations(
             self["obs"][steps],
             self["action"][steps] if "action" in self.arrays else None,
             np.bincount(episode[~is_final]),
@@ -127,6 +130,7 @@ class _Table:
             source=self.header.source,
             names=np.array(list(self.episodes)),
         )
+        return demos.with_subgoals(np.concatenate(self.subgoals)[steps]) if self.subgoals else demos
 
     def _check_labels(self) -> None:
         """Refuse labels that leave it in doubt to which episode a row belongs."""

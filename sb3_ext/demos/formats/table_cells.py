@@ -105,6 +105,14 @@ def distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     return values, pc.index_in(cells, values).fill_null(-1).to_numpy()
 
 
+def as_labels(cells: pa.ChunkedArray, missing: Iterable[str] = ()) -> np.ndarray:
+    """Return cells as texts that share their memory where they are equal. Lists and missing cells are empty texts."""
+    if pa.types.is_nested(cells.type):
+        return np.full(len(cells), "", object)
+    texts, codes = distinct(blanked(cells, missing))
+    return np.array([*texts.to_pylist(), ""], object)[codes]
+
+
 class CellReader:
     """Iterates over the rows below the header in blocks, however many cells each has.
 

@@ -34,6 +34,7 @@ _SCALARS = {
     "terminated": re.compile(r"terminated|terminals?|terminations?"),
     "truncated": re.compile(r"truncated|time_?outs?|truncations?"),
     "done": re.compile(r"dones?"),
+    "subgoal": re.compile(r"sub_?goal"),
 }
 
 
@@ -78,7 +79,7 @@ class Header:
     @property
     def used(self) -> set[int]:
         """The positions of the columns that are read."""
-        return {*self.obs, *self.action, *(position for role, position in self.columns.items() if role != "subgoal")}
+        return {*self.obs, *self.action, *self.columns.values()}
 
     def find(self, name: str) -> int:
         """Return the position of a column that the columns file names, or of the one that it is a component of."""

@@ -17,7 +17,7 @@ from sb3_ext.demos.columns import Columns
 from sb3_ext.demos.columns_file import all_names, gap_size
 from sb3_ext.demos.demonstrations import DemonstrationError, Demonstrations
 from sb3_ext.demos.formats import table_spaces
-from sb3_ext.demos.formats.table_cells import Cells, as_text
+from sb3_ext.demos.formats.table_cells import Cells, as_labels, as_text
 from sb3_ext.demos.formats.table_episodes import Order, usual_gap, write_gap
 from sb3_ext.demos.formats.table_header import Header
 from sb3_ext.demos.formats.table_numbers import are_numbers, without_thousands
@@ -55,7 +55,7 @@ class Log:
             raise DemonstrationError(f"{self.header.source}: there is no episode; it is empty.")
         self._read(self._without_totals(self._without_units(Cells.join(self.blocks))))
         if len(self.reader.numbers.marks) == 2:
-            numeric = self.header.used - {self.header.columns.get("episode")}
+            numeric = self.header.used - {self.header.columns.get(role) for role in ("episode", "subgoal")}
             if self.kind_of_time != "numbers":
                 numeric -= {self.header.columns.get(role) for role in ("time", "time_of_day")}
             if plain := without_thousands(self.cells, numeric):
@@ -296,7 +296,7 @@ class Log:
             metadata[UNMARKED_TIMEOUTS] = True
         if not (self.header.columns.keys() & {"terminated", "truncated"} or columns.gap or is_dropped.any()):
             metadata[UNMARKED_ENDS] = True
-        return Demonstrations(
+        demos = Demonstrations(
             nests.rows(observations, slice(len(steps))),
             actions,
             lengths[lengths > 0],
@@ -309,6 +309,11 @@ class Log:
             source=self.header.source,
             names=self._names(rows[firsts][lengths > 0]),
         )
+        if columns.subgoal is None:
+            return demos
+        labels = as_labels(self.cells.table[self.header.columns["subgoal"]], self.reader.missing)[steps]
+        listed_names = None if columns.subgoal in self.values else columns.values.get(columns.subgoal)
+        return demos.with_subgoals(labels, listed_names and [*map(str, listed_names)])
 
     def _names(self, firsts: np.ndarray) -> np.ndarray | None:
         """Name the episodes that start at these rows by their labels, and the later parts of one by their lines too."""

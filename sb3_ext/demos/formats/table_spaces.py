@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_ext.common import nests
+from sb3_ext.common.symbols import TEXT_SPACE
 from sb3_ext.demos.categories import Value, choices_among, is_truth, listed
 from sb3_ext.demos.columns import Columns, Slot, fill_slots
 from sb3_ext.demos.columns_file import as_yaml
@@ -35,7 +36,7 @@ def encode(
             if slot.values is None:
                 parts.append(_numbers(reader, stated, column, rows, space, low, high, is_given))
                 continue
-            if is_given:
+            if is_given and space != TEXT_SPACE:
                 _check_categories(reader, stated, slot, space, high - low + 1)
             parts.append(reader.indices(column, rows, slot.values))
         return fill_slots(slots, parts, space)
