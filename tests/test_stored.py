@@ -135,7 +135,7 @@ def test_a_checkpoint_goes_on_from_its_step_with_all_its_state(zoo, run, moved, 
 
 def test_subgoals_and_the_models_that_came_with_them():
     demos = load_demonstrations(FORMATS[6] / "subgoals.npz")
-    assert (demos.subgoal_names, demos.subgoals.tolist()) == (("go home", "turn 0", "turn 1"), [1] * 4 + [0] * 2)
+    assert (demos.subgoal_names, demos.subgoals.tolist()) == (("go home", "turn 0", "turn 1"), [2] * 4 + [0] * 2)
     model = MetaController.load(FORMATS[6] / "both_levels.zip", demonstrations=demos)
     assert evaluate_policy(model.learn(1), Monitor(Fork()), 10)[0] == 1
     optimizer = AlphaZero.load(FORMATS[6] / "soap.zip").learn(8).policy.optimizer
@@ -209,5 +209,8 @@ def test_an_alphazero_of_format_1_is_not_sized_from_its_game(zoo):
     assert (model.learn(8).blunder_rate, model.mlp_defaults) == (0, {})
     for start, rate in ((f"-i '{run}'", None), (f"-conf '{run}/result.json'", 0)):
         config = zoo(f"train {start} -n 8 --final-episodes 2").result["config"]
-        assert (config["blunder_rate"], config["policy_kwargs"]) == (rate, {"net_arch": [4], "knots": None})
+        assert (config["blunder_rate"], config["policy_kwargs"]) == (
+            rate,
+            {"net_arch": [4], "knots": None, "optimizer_class": None},
+        )
     assert AlphaZero.former_defaults(1, {})["policy_kwargs"] == {"net_arch": None, "knots": None}

@@ -29,7 +29,6 @@ from sb3_ext.alphazero.workers import Search, SelfPlayGames
 from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.checks import check_at_least, check_choice, check_positive, check_unit_interval
 from sb3_ext.common.compat import tensors_only, wrap_env
-from sb3_ext.common.optim import FusedAdam
 from sb3_ext.common.schedules import linear
 from sb3_ext.common.storage.files import write_text
 from sb3_ext.common.storage.serialization import decode, encode
@@ -551,7 +550,7 @@ class AlphaZero(SeededAlgorithm):
         policy = given.get("policy_class") or cls.policy_aliases.get(given.get("policy", "MlpPolicy"))
         if _is_mlp(policy, policy_kwargs := given.get("policy_kwargs") or {}):
             return missing | {
-                "policy_kwargs": {"net_arch": None, "knots": None, "optimizer_class": FusedAdam} | policy_kwargs
+                "policy_kwargs": {"net_arch": None, "knots": None, "optimizer_class": None} | policy_kwargs
             }
         return missing
 

@@ -29,8 +29,8 @@ class AlphaZeroPolicy(BasePolicy):
     :param network_class: a module to use in place of the MLP, built as ``network_class(shape, n_actions, n_players,
         **network_kwargs)``. It maps observations to logits and values, as ``forward`` does.
     :param network_kwargs: more arguments for ``network_class``
-    :param optimizer_class: the optimizer, by default Adam in a single fused call. ``AlphaZero`` may pass ``Soap``
-        for the MLP, unless ``policy_kwargs`` has another.
+    :param optimizer_class: the optimizer. None means Adam in a single fused call. ``AlphaZero`` may pass ``Soap`` for
+        the MLP, unless ``policy_kwargs`` has this key.
     :param optimizer_kwargs: more arguments for the optimizer, such as ``weight_decay``
     :param knots: for each entry of the flattened observation, the rising values between which the MLP's thermometer
         code of it steps, or none. ``AlphaZero`` takes them from random play, unless ``policy_kwargs`` has them. With
@@ -47,10 +47,11 @@ class AlphaZeroPolicy(BasePolicy):
         activation_fn: type[nn.Module] | None = None,
         network_class: type[nn.Module] = MlpNetwork,
         network_kwargs: dict[str, Any] | None = None,
-        optimizer_class: type[th.optim.Optimizer] = FusedAdam,
+        optimizer_class: type[th.optim.Optimizer] | None = FusedAdam,
         optimizer_kwargs: dict[str, Any] | None = None,
         knots: Knots | None = None,
     ) -> None:
+        optimizer_class = optimizer_class or FusedAdam
         super().__init__(observation_space, action_space, optimizer_class=optimizer_class, normalize_images=False)
         self.optimizer_kwargs = optimizer_kwargs or {}
         self.n_players, self.network_class = n_players, network_class

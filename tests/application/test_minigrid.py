@@ -9,11 +9,10 @@ import pytest
 from gymnasium import spaces
 from minigrid import wrappers
 
-from sb3_ext.demos import Recorder, load_demonstrations
+from sb3_ext.demos import Recorder
 from sb3_ext.envs import SymbolObservation, encode_text
 from tests.installed import ALGORITHMS
 from zoo.registry import find_algorithm
-from zoo.runs.folder import RunFolder
 
 TASK, SHORT = "BabyAI-GoToObjS4-v0", {"env_kwargs": {"max_steps": 6}}
 ABLE = [
@@ -112,7 +111,10 @@ def test_recordings_may_hold_the_mission_as_text(zoo):
     pd.DataFrame(rows).to_csv("log.csv", index=False)
     observed = "{image: [image], direction: [direction], mission: [mission]}"
     Path("log.yml").write_text(f"episode: episode\nactions: [action]\nobservations: {observed}\n")
-    folder = zoo.train("advil", TASK, "--demos log.csv --columns log.yml", **SHORT).folder
-    read = load_demonstrations(RunFolder.find(folder).demonstrations).observations
-    assert all(np.array_equal(read[key], recorded.observations[key]) for key in ("image", "direction", "mission"))
-    assert np.array_equal(read["mission"][0], encode_text(rows[0]["mission"]))
+    assert np.array_equal(recorded.observations["mission"][0], encode_text(rows[0]["mission"]))
+    recorded.save("log.npz")
+    given = [
+        zoo.train("advil", TASK, f"-n 1 --demos {flags}", **SHORT).result["given"]["demonstrations_fingerprint"]
+        for flags in ("log.csv --columns log.yml", "log.npz")
+    ]
+    assert given[0] == given[1]
