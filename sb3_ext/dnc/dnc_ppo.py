@@ -21,10 +21,12 @@ from sb3_ext.common.compat import has_attribute, wrap_env
 from sb3_ext.common.nests import FlatDictObservation, VecFlatDictObservation, is_nested, stack
 from sb3_ext.common.schedules import value_at
 from sb3_ext.common.vec_env import as_vec_env
+from sb3_ext.common.vec_env.dummy import step_function
 from sb3_ext.dnc.buffers import DictSequenceBuffer, SequenceBuffer, Sequences
 from sb3_ext.dnc.cores import DNC
 from sb3_ext.dnc.losses import approximate_kl, clipped_surrogate_loss
 from sb3_ext.dnc.policies import CnnPolicy, DncPolicy, MlpPolicy, MultiInputPolicy
+from sb3_ext.dnc.stepping import make_step
 from sb3_ext.state import stateful
 
 
@@ -187,18 +189,19 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
         rollout_buffer.reset()
         has_masks = has_attribute(env, "action_masks")
         callback.on_rollout_start()
+        step_policy, step_env = make_step(policy, env.num_envs), step_function(env)
         for n_steps in range(n_rollout_steps):  # noqa: B007 (callbacks read it)
             observations: Any = self._last_obs
             starts: Any = self._last_episode_starts
             masks = policy.check_masks(env.env_method("action_masks"), env.num_envs) if has_masks else None
             with th.no_grad():
-                obs_tensor = obs_as_tensor(observations, self.device)
-                params, values, state = policy.step(obs_tensor, self._last_state, starts, masks)
+                obs_tensor = obs_as_tensor(observations, self.device)  # for callbacks, as in SB3
+                params, values, state = step_policy(observations, self._last_state, starts, masks)
                 sampled = distribution.sample(params, self._torch_generator)
                 log_probs, values = distribution.log_prob(params, sampled), policy.return_scale.restore(values)
             actions = sampled.cpu().numpy()
             clipped_actions = policy.for_env(actions)
-            new_obs, rewards, dones, infos = env.step(clipped_actions)
+            new_obs, rewards, dones, infos = step_env(clipped_actions)
             self.num_timesteps += env.num_envs
             rollout_buffer.add_context(self._last_state, masks)
             # Before the callback, so that learning can go on from here if it stops.

@@ -36,9 +36,7 @@ class Layer(nn.Module):
         """
         can_compile = inputs.device.type == "cpu" and inputs.dtype == self.weight.dtype in _COMPILED_TYPES
         if self.compiled and can_compile and not th.compiler.is_compiling():  # an export cannot trace numba
-            head, nothing = self.interface, inputs.new_empty(0, self.sizes.hidden_size)
-            interface = (nothing, nothing[:, 0]) if head is None else (head.weight, head.bias)
-            return run_compiled(self.sizes, resets, inputs, state, self.weight, self.bias, *interface)
+            return run_compiled(self.sizes, resets, inputs, state, *self.kernel_weights())
         outputs, now = [], split(state, self.sizes.state)
         for t, x in enumerate(inputs):
             if resets is not None:
@@ -48,6 +46,11 @@ class Layer(nn.Module):
                 now = self._access(self._activate(self.interface(now.hidden[:, -1])), now)
             outputs.append(th.cat([now.hidden[:, -1], now.reads.flatten(1)], dim=1))
         return th.stack(outputs), th.cat([part.flatten(1) for part in now], dim=1)
+
+    def kernel_weights(self) -> tuple[Tensor, ...]:
+        """Return the weight and the bias of the controller, then those of the interface, which an LSTM has empty."""
+        head, nothing = self.interface, self.weight.new_empty(0, self.sizes.hidden_size)
+        return self.weight, self.bias, *((nothing, nothing[:, 0]) if head is None else (head.weight, head.bias))
 
     def _control(self, x: Tensor, old: DncState[Tensor]) -> DncState[Tensor]:
         """Advance the LSTM controller by one step, on the input and the last read vectors."""

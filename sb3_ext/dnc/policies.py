@@ -18,7 +18,7 @@ from sb3_ext.common.policies import ExtPolicy
 from sb3_ext.dnc.actions import Choices, Gaussian
 from sb3_ext.dnc.cores import DNC, Core
 
-_LARGEST_FEATURE = 1e15  # sums of such squares are still float32 numbers
+LARGEST_FEATURE = 1e15  # sums of such squares are still float32 numbers
 
 
 class DncPolicy(ExtPolicy):
@@ -150,7 +150,7 @@ class DncPolicy(ExtPolicy):
         :param obs: a batch of B observations
         :return: their features before standardization, ``[B, features]``
         """
-        return self.encoder.unscaled(obs).clamp(-_LARGEST_FEATURE, _LARGEST_FEATURE)
+        return self.encoder.unscaled(obs).clamp(-LARGEST_FEATURE, LARGEST_FEATURE)
 
     def forward(
         self, obs: PyTorchObs, state: Tensor, episode_starts: Tensor, action_masks: Tensor | None = None

@@ -12,8 +12,9 @@ from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, Trai
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sb3_ext.common.compat import dump_logs
+from sb3_ext.common.vec_env.dummy import step_function
 from sb3_ext.fast.base import FastAlgorithm, does_nothing, reads_locals
-from sb3_ext.fast.stepping import step_function, write_observations
+from sb3_ext.fast.stepping import write_observations
 
 
 class FastOffPolicyAlgorithm(FastAlgorithm, OffPolicyAlgorithm):

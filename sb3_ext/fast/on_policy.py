@@ -11,8 +11,9 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import explained_variance, obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_ext.common.vec_env.dummy import step_function
 from sb3_ext.fast.base import FastAlgorithm, does_nothing, reads_locals
-from sb3_ext.fast.stepping import step_function, write_observations
+from sb3_ext.fast.stepping import write_observations
 
 
 class FastOnPolicyAlgorithm(FastAlgorithm, OnPolicyAlgorithm):

@@ -201,3 +201,16 @@ def test_it_learns_to_copy_more_than_its_memory_held_in_training():
     copy_task.train(net := make(), rate, updates)
     net.resize(96)
     assert copy_task.accuracy(net, 40) > 0.95
+
+
+def test_a_tape_is_not_used_again_while_a_graph_needs_it():
+    net, (first, second) = DNC(3, hidden_size=4, n_cells=3), th.randn(2, 5, 2, 3)
+
+    def gradient(loss, **options):
+        return th.autograd.grad(loss, net.layers[0].weight, **options)[0]
+
+    wanted = gradient(net(first)[0].sum())
+    kept = net(first)[0].sum()
+    for _ in range(2):
+        gradient(net(second)[0].sum())
+        assert th.equal(gradient(kept, retain_graph=True), wanted)

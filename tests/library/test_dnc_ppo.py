@@ -14,6 +14,7 @@ from sb3_ext import DncPPO
 from sb3_ext.common.checks import ArgumentError
 from sb3_ext.dnc import LSTM
 from sb3_ext.dnc.actions import Choices, Gaussian
+from sb3_ext.dnc.stepping import _ArrayStep, make_step
 from tests.toys import ACTIONS, Counter, Masked, Shapes
 
 CORE = {"hidden_size": 8, "n_cells": 6, "cell_size": 4, "n_read_heads": 2}
@@ -218,3 +219,21 @@ def test_a_resized_memory_is_saved_so(tmp_path):
     model.policy.core.resize(5)
     model.save(tmp_path / "model")
     assert DncPPO.load(tmp_path / "model").predict(np.zeros(4))[1].usage.shape == (1, 1, 5)
+
+
+@pytest.mark.parametrize(
+    ("env", "policy_kwargs"),
+    [
+        (Masked, {}),
+        (lambda: Shapes("dict", "Box", length=5), {"core_kwargs": CORE | {"n_layers": 2}, "activation_fn": nn.ReLU}),
+        (lambda: Shapes("multi", "MultiDiscrete"), {"core_class": LSTM, "core_kwargs": {}, "net_arch": []}),
+    ],
+)
+def test_a_rollout_on_arrays_is_that_in_torch(env, policy_kwargs):
+    fast, slow = (make(DummyVecEnv([env] * 3), policy_kwargs=policy_kwargs) for _ in range(2))
+    slow.policy.embedding.register_forward_hook(lambda *_: None)
+    assert [isinstance(make_step(model.policy, 3), _ArrayStep) for model in (fast, slow)] == [True, False]
+    first, second = (collect(model.learn(60)) for model in (fast, slow))
+    for name in ("actions", "log_probs", "values", "returns"):
+        np.testing.assert_allclose(getattr(first, name), getattr(second, name), atol=1e-3)
+    th.testing.assert_close(fast._last_state, slow._last_state, atol=1e-3, rtol=0)

@@ -1,10 +1,12 @@
 """Steps a ``DummyVecEnv`` without the deep copies that cost more than a small task's step."""
 
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from stable_baselines3.common.vec_env.util import dict_to_obs
 
@@ -16,6 +18,12 @@ class QuickDummyVecEnv(DummyVecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         return step_dummy(self, self.actions)
+
+
+def step_function(env: VecEnv) -> Callable[[np.ndarray], VecEnvStepReturn]:
+    """Return the quickest function that does what ``env.step`` does."""
+    is_plain = type(env) is DummyVecEnv and vars(env).keys().isdisjoint(("step", "step_async", "step_wait"))
+    return partial(step_dummy, env) if is_plain else env.step
 
 
 def step_dummy(env: Any, actions: np.ndarray) -> VecEnvStepReturn:

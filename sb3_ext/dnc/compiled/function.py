@@ -1,10 +1,13 @@
 """The compiled loops as one node of torch's autograd."""
 
 import math
+import weakref
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch as th
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -15,6 +18,7 @@ from sb3_ext.dnc.compiled.sequence import run_backward, run_forward
 from sb3_ext.dnc.layout import Sizes
 
 _SMALLEST = math.ulp(0)
+_spare_tapes: deque[Tensor] = deque(maxlen=2)
 
 
 def run_compiled(sizes: Sizes, resets: Tensor | None, *tensors: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,6 +57,23 @@ def _frames(sizes: Sizes, like: Tensor, *counts: int) -> Tensor:
     return like.new_empty(*counts, frame_table(sizes)[1], WIDTH)
 
 
+def _tape(sizes: Sizes, like: Tensor, *counts: int) -> Tensor:
+    """Do as ``_frames``, in the memory of an earlier tape if one is free.
+
+    The system takes a large array back when it is freed, and clearing its pages again takes longer than a forward pass.
+    """
+    shape = (*counts, frame_table(sizes)[1], WIDTH)
+    try:
+        memory = _spare_tapes.pop()
+    except IndexError:
+        memory = like.new_empty(0)
+    if memory.dtype != like.dtype or len(memory) < math.prod(shape):
+        memory = like.new_empty(math.prod(shape))
+    lent = memory.numpy()[: math.prod(shape)].reshape(shape)
+    weakref.finalize(lent, _spare_tapes.append, memory)  # once autograd has let go of the tensor below
+    return th.from_numpy(lent)
+
+
 def _arrays(*tensors: Tensor) -> Any:
     return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
 
@@ -67,12 +88,37 @@ def _forward(
     return outputs, last_state
 
 
+class CompiledStep:
+    """Takes single steps of a layer on NumPy arrays of ``float32``, without gradients.
+
+    :param sizes: the layer's sizes and options
+    :param weights: as ``run_compiled`` takes them. Their memory is shared, so the steps follow their updates.
+    :param batch_size: the number of sequences, B
+    """
+
+    def __init__(self, sizes: Sizes, weights: tuple[Tensor, ...], batch_size: int) -> None:
+        self.sizes, self.weights = sizes, _arrays(*weights[:3], weights[3][None])
+        self.frames = _arrays(_frames(sizes, weights[0], 1, 2), _frames(sizes, weights[0], 2))
+        self.shapes = (batch_size, sizes.input_size), (batch_size,), (batch_size, sizes.state_size)
+
+    def __call__(self, inputs: np.ndarray, state: np.ndarray, resets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the outputs, ``[B, output_size]``, and the next state, ``[B, state_size]``."""
+        sizes = self.sizes
+        if (inputs.shape, resets.shape, state.shape) != self.shapes:  # the kernel checks no index
+            raise ValueError(f"The inputs {list(inputs.shape)}, the state {list(state.shape)} and {sizes} do not fit.")
+        outputs, after = np.empty((1, len(state), sizes.output_size), np.float32), np.empty(state.shape, np.float32)
+        given = tuple(np.ascontiguousarray(part, np.float32) for part in (inputs[None], resets[None, :, None], state))
+        with _without_denormals():
+            run_forward(frame_table(sizes)[0], sizes.wipe_freed, self.weights, given, (*self.frames, outputs, after))
+        return outputs[0], after
+
+
 class _Sequence(th.autograd.Function):
     """A layer's sequence as an autograd node, which keeps the tape for its backward pass."""
 
     @staticmethod
     def forward(ctx: Any, sizes: Sizes, flags: Tensor, inputs: Tensor, state: Tensor, *weights: Tensor) -> Any:
-        tape = _frames(sizes, inputs, math.ceil(len(state) / WIDTH), len(inputs) + 1)
+        tape = _tape(sizes, inputs, math.ceil(len(state) / WIDTH), len(inputs) + 1)
         outputs, last_state = _forward(sizes, tape, flags, inputs, state, *weights)
         ctx.sizes = sizes
         ctx.save_for_backward(flags, tape, outputs, *weights)
