@@ -2,7 +2,6 @@
 
 import argparse
 from contextlib import redirect_stdout
-from dataclasses import replace
 from io import StringIO
 
 import numpy as np
@@ -34,7 +33,7 @@ def train(env_id: str, demos: Demonstrations, learner: str, seed: int) -> MetaCo
     model = MetaController(
         "MlpPolicy" if env_id == TAXI else "MultiInputPolicy",
         make(env_id),
-        demos if learner == "named subgoals" else replace(demos, subgoals=None, subgoal_names=()),
+        demos if learner == "named subgoals" else demos.without_subgoals(),
         learning_rate=linear(3e-3),
         batch_size=64,
         policy_kwargs=policy_kwargs,

@@ -92,7 +92,7 @@ class AlphaZero(SeededAlgorithm):
     :param batch_size: the positions in each minibatch. None means 256, but with ``Soap``, whose steps cost more, as
         many more as it takes for a rollout's updates to read four times its positions. The first 1,000 updates of
         ``Soap`` take the same positions in minibatches of about 256.
-    :param gradient_steps: the updates after each rollout. None means 1 with ``Soap``, and otherwise 4.
+    :param gradient_steps: the updates after each rollout. None means 4, but 1 with ``Soap`` and no ``batch_size``.
     :param gamma: the discount for each move, in search and in the value targets. Below 1, players hasten a win and put
         off a loss, and values are no longer expected outcomes.
     :param value_lambda: the λ of the value target's λ-return. At 1 the target is the game's outcome, and at 0 the
@@ -249,7 +249,7 @@ class AlphaZero(SeededAlgorithm):
         self._setup_basics()
         self.policy = self._make_policy(n_players=self.n_players, **self.mlp_defaults)
         is_soap = isinstance(self.policy.optimizer, Soap)
-        self.gradient_steps = self.gradient_steps or (1 if is_soap else 4)
+        self.gradient_steps = self.gradient_steps or (1 if is_soap and self.batch_size is None else 4)
         self.batch_size = self.batch_size or max(_SMALL_BATCH, is_soap * 4 * self.n_games // self.gradient_steps)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:

@@ -9,10 +9,8 @@ from torch import Tensor
 from sb3_ext.common.compat import fused_adamw_step
 from sb3_ext.common.optim import FusedAdam
 
-_MOST_OUTPUTS, _MOST_INPUTS = (
-    256,
-    1024,
-)  # a wider side of a matrix is not rotated, as that would cost more than it gains
+# A wider side of a matrix is not rotated, as that would cost more than it gains.
+_MOST_OUTPUTS, _MOST_INPUTS = 256, 1024
 _WARM_UP, _REFRESH = 30, 40  # in steps
 _MEMORY = 0.97  # of the gradients' covariances, which every second step updates
 

@@ -12,7 +12,7 @@ from sb3_ext.common import nests
 
 _BUCKETS, _BUCKETS_A_WORD, _FADING = 96, 3, 0.8
 
-TEXT_SPACE = spaces.Box(0, np.repeat(np.float32([1, 1 / (1 - _FADING)]), _BUCKETS))
+TEXT_SPACE = spaces.Box(0, np.repeat([1, 1 / (1 - _FADING)], _BUCKETS).astype(np.float32))
 """The space of ``encode_text``'s results. Its unusual bounds tell it from any other, also in a file."""
 
 
@@ -28,6 +28,11 @@ class SymbolGrid(spaces.MultiDiscrete):
         flags = np.zeros(ends[-1], np.int8)
         flags[ends - counts + symbols] = 1
         return flags
+
+
+def minigrid_space(shape: tuple[int, ...]) -> SymbolGrid:
+    """Return the space of MiniGrid's grids, ``[width, height, 3]``: each cell's object, colour and state."""
+    return SymbolGrid(np.broadcast_to((11, 6, 4), shape), "uint8")
 
 
 def encode_text(text: Any) -> np.ndarray:
@@ -57,10 +62,12 @@ def _encode(text: str) -> np.ndarray:
 
 def is_text(leaf: Any) -> bool:
     """Whether a space or an array holds text, as Gymnasium's ``Text`` and MiniGrid's ``MissionSpace`` do."""
+    if isinstance(leaf, np.ndarray) and leaf.dtype == object:  # as pandas holds text
+        return all(isinstance(item, str) for item in leaf.flat)
     return leaf.dtype is not None and leaf.dtype.kind == "U"
 
 
-def has_text(space: spaces.Space) -> bool:
+def has_text(space: Any) -> bool:
     """Whether a space is a ``Dict`` that has text under one of its keys."""
     return isinstance(space, spaces.Dict) and any(map(is_text, space.values()))
 

@@ -260,13 +260,20 @@ class Demonstrations:
 
         :param labels: a text or a whole number for each step of all episodes, [N]. None, NaN and "" stand for none.
         :param names: all subgoals in their order, which refuses any other label; or None to take them from the labels
-        :return: the same episodes with ``subgoals`` and ``subgoal_names``
+        :return: the same episodes with ``subgoals`` and ``subgoal_names``, unless no step has a label
         """
         subgoals, found = number_subgoals(labels)
         labelled = replace(self, subgoals=subgoals, subgoal_names=found)  # which checks their number
         if names is None:
-            return labelled
+            return labelled if found else self.without_subgoals()
         return replace(self, subgoals=self._renumbered(subgoals, found, names), subgoal_names=tuple(names))
+
+    def without_subgoals(self) -> Self:
+        """Forget the subgoals.
+
+        :return: the same episodes, whose ``subgoals`` are None. The other arrays are not copied.
+        """
+        return self if self.subgoals is None else replace(self, subgoals=None, subgoal_names=())
 
     def require_subgoals(self, user: str, names: Sequence[str] | None = None) -> np.ndarray:
         """Return the subgoals, or raise a ``DemonstrationError`` that names a step whose subgoal is missing or unknown.
@@ -309,11 +316,11 @@ class Demonstrations:
         return int(self.ends[-1])
 
     @property
-    def n_options(self) -> int:
-        """How often a subgoal is chosen: at the start of each episode, and wherever it changes. It is 0 without any."""
+    def option_starts(self) -> np.ndarray:
+        """The rows in which a subgoal is chosen: each episode's first, and wherever it changes. Without any, none."""
         if self.subgoals is None:
-            return 0
-        return len(np.union1d(self.ends - self.lengths, np.flatnonzero(np.diff(self.subgoals)) + 1))
+            return np.zeros(0, int)
+        return np.union1d(self.ends - self.lengths, np.flatnonzero(np.diff(self.subgoals)) + 1)
 
     @property
     def returns(self) -> np.ndarray | None:

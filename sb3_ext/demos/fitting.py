@@ -11,6 +11,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_ext.common.compat import first_values
 from sb3_ext.common.nests import Nest
+from sb3_ext.common.symbols import minigrid_space
 from sb3_ext.demos.demonstrations import Demonstrations
 from sb3_ext.demos.tasks import split_at_time_limit, warn_of_other_kwargs
 
@@ -92,6 +93,10 @@ def _fit(demos: Demonstrations, what: str, nest: Nest, space: spaces.Space, fina
         return {key: _fit(demos, f"{what}[{key!r}]", nest[key], part, final, trusted) for key, part in space.items()}
     if isinstance(space, spaces.Tuple) and isinstance(nest, tuple) and len(nest) == len(space):
         return tuple(_fit(demos, f"{what}[{i}]", nest[i], part, final, trusted) for i, part in enumerate(space))
+    if isinstance(space, spaces.MultiBinary) and getattr(nest, "shape", ())[3:] == (3,):
+        grid = minigrid_space(nest.shape[1:])  # which `SymbolObservation` may have made one-hot
+        if spaces.flatdim(grid) == space.n:
+            nest = np.array([*map(grid.one_hot, _fit(demos, what, nest, grid, final, trusted))])
     array = _shaped(nest, space) if isinstance(nest, np.ndarray) else None
     if array is None:
         raise demos.error(

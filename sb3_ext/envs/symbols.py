@@ -6,9 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from sb3_ext.common.symbols import SymbolGrid, encode_text, has_text, is_text, without_text
-
-_MINIGRID_SYMBOLS = (11, 6, 4)  # objects, colours, and a door's states or the agent's directions
+from sb3_ext.common.symbols import SymbolGrid, encode_text, has_text, is_text, minigrid_space, without_text
 
 
 class SymbolObservation(gym.ObservationWrapper):
@@ -56,8 +54,17 @@ def is_minigrid(env: gym.Env) -> bool:
 def _grid_space(env: Any) -> SymbolGrid | None:
     """Return the space of the agent's view or of the whole grid, or None if a wrapper has made something else of it."""
     image, bare = env.observation_space.get("image"), env.unwrapped
-    if not isinstance(image, spaces.Box) or image.dtype != np.uint8 or (image.high != 255).any():
+    if (
+        not isinstance(image, spaces.Box)
+        or len(image.shape) != 3
+        or image.dtype != np.uint8
+        or (image.high != 255).any()
+    ):
         return None
-    # A picture gives each cell at least a few pixels, so it is larger than the grid and than any likely view.
-    is_symbols = image.shape[2:] == (3,) and max(image.shape) <= max(bare.width, bare.height, 2 * bare.agent_view_size)
-    return SymbolGrid(np.broadcast_to(_MINIGRID_SYMBOLS, image.shape), np.uint8) if is_symbols else None
+    width, height, depth = image.shape
+    is_view = width == height < 3 * bare.agent_view_size  # a picture gives each cell several pixels
+    return (
+        minigrid_space(image.shape)
+        if depth == 3 and (is_view or (width, height) == (bare.width, bare.height))
+        else None
+    )

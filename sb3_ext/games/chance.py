@@ -1,5 +1,6 @@
 """The probabilities that ``Game.chance`` gives, checked."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -22,7 +23,7 @@ def distribution(given: Any) -> tuple[np.ndarray, tuple[int, ...]]:
     return _checked(probabilities.tobytes())
 
 
-def outcome_at(probabilities: np.ndarray, possible: tuple[int, ...], number: float) -> int:
+def outcome_at(probabilities: np.ndarray, possible: Sequence[int], number: float) -> int:
     """Return the outcome that a random number from 0 to 1 stands for."""
     return min(int(probabilities.cumsum().searchsorted(number, "right")), possible[-1])  # the sum may round below 1
 

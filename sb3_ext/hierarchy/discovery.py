@@ -61,8 +61,8 @@ def _precedes(first: _Milestone, second: _Milestone) -> bool:
 def _candidates(demos: Demonstrations) -> Iterator[_Milestone]:
     """Yield the milestones among the actions, and then those among the observation's entries."""
     firsts = demos.ends - demos.lengths
-    if (actions := demos.actions) is not None and actions.size == demos.n_steps and actions.dtype.kind in "iu":
-        for action in np.unique(actions):
+    if (actions := demos.actions) is not None and actions.size == demos.n_steps and not (actions % 1).any():
+        for action in np.unique(actions).astype(int):
             yield from _regular(demos, actions.ravel() == action, f"action {action}")
     for path, array in nests.leaves(demos.observations):
         entries = array.reshape(demos.n_steps, -1)

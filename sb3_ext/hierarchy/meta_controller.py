@@ -1,6 +1,7 @@
 """Behavioral cloning of an expert's choice of subgoal, and of its actions toward each if demonstrations have both."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -38,6 +39,7 @@ from sb3_ext.state import stateful
 
 Controllers = HgDAgger | LowLevel | str | Path | Sequence[Any]
 
+_MOST_SUBGOALS = 1000
 _CHUNK = 256  # observations that a network reads at once: as floats, a whole history of images would take a gigabyte
 
 
@@ -80,7 +82,7 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
     :param tensorboard_log: the folder for TensorBoard's logs, or None for no such logs
     :param policy_kwargs: further arguments of ``MetaPolicy``. A learned low-level policy has the same network. If there
         is one, the defaults are a hidden layer of 256 and ``DigitsExtractor`` for ``Discrete`` observations, and it
-        samples at a ``temperature`` of 1.
+        samples at a ``temperature`` of 1. ``max_subgoal_steps`` is its time-out, by default twice the longest option.
     :param verbose: 0 for no output, 1 for progress tables and whether training is compiled, 2 for debug messages
     :param seed: the seed of the random generators, or None to leave them unseeded
     :param device: the torch device. ``"auto"`` takes a GPU only for a network that is large enough to gain from it.
@@ -156,8 +158,11 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         check_choice(tuple(LOSSES), loss=self.loss)
 
     def _setup_model(self) -> None:
+        if self.demonstrations is not None and self._first_weights_seed is None:  # a loaded model has decided
+            self._decide_what_to_learn(super()._load_demonstrations(self.demonstrations))
         # Given controllers may have actions of any kind.
-        self._setup_demonstrations(spaces.Space if self.subgoal_names else spaces.Discrete)
+        is_driven = self.subgoal_names and not self.learns_low_level
+        self._setup_demonstrations(spaces.Space if is_driven else spaces.Discrete)
         if self.learning_rate is None:
             self.learning_rate = linear(3e-3) if self.learns_low_level else 2.5e-4
         self._setup_basics()
@@ -176,55 +181,73 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
         elif self.controllers is not None:
             self.set_controllers(self.controllers)
 
-    def _load_demonstrations(self, source: Source) -> Demonstrations:
-        """Read demonstrations. Those that a model is built with decide whether it learns a low-level policy."""
-        demos, is_new = super()._load_demonstrations(source), self._first_weights_seed is None
-        # The actions of demonstrations for an environment's own subgoals are those subgoals, unless they say otherwise.
-        has_actions = not self.subgoal_names or demos.metadata.get("labels") == "actions"
-        may_learn = (is_new and self.controllers is None) or self.learns_low_level
-        if demos.subgoals is None and self.find_subgoals and may_learn and (has_actions or self.learns_low_level):
+    def _decide_what_to_learn(self, demos: Demonstrations) -> None:
+        """Set ``subgoal_names`` and ``learns_low_level`` by the demonstrations that the model is built with."""
+        if not self.subgoal_names and len(demos.subgoal_names) > min(max(demos.n_steps / 2, 10), _MOST_SUBGOALS):
+            count = f"{len(demos.subgoal_names):,} different subgoals in {demos.n_steps:,} steps"
+            warnings.warn(f"{demos.source}: {count} look like measurements, so they are not used.", stacklevel=4)
+            demos = demos.without_subgoals()
+        may_find = self.find_subgoals and self.controllers is None and demos.metadata.get("labels") != "subgoals"
+        if demos.subgoals is None and may_find:
             demos = discover_subgoals(demos)
-            self.subgoal_names = list(demos.subgoal_names) if is_new and demos.subgoal_names else self.subgoal_names
-        if is_new and demos.subgoals is not None:
-            self.learns_low_level = self.controllers is None
+            self.subgoal_names = list(demos.subgoal_names)
+        if demos.subgoals is not None:
             self.subgoal_names = self.subgoal_names or list(demos.subgoal_names)
+            self.learns_low_level = self.controllers is None
+        self.demonstrations = demos
+
+    def _load_demonstrations(self, source: Source) -> Demonstrations:
+        """Read demonstrations, and give them the actions of ``label_space``."""
+        demos = super()._load_demonstrations(source)
         if self.learns_low_level:
-            demos.require_subgoals(self.algorithm_name, self.subgoal_names)
-        elif self.subgoal_names and demos.subgoals is not None:
-            subgoals = demos.require_subgoals(self.algorithm_name, self.subgoal_names)
-            return replace(demos, actions=subgoals, action_space=self.label_space)
+            return self.in_own_subgoals(demos)
+        if self.subgoal_names and demos.subgoals is not None:
+            return replace(demos, actions=self.in_own_subgoals(demos).subgoals, action_space=self.label_space)
         return demos
 
+    def in_own_subgoals(self, demonstrations: Demonstrations) -> Demonstrations:
+        """Number the subgoals of further demonstrations as this model does, or raise a ``DemonstrationError``.
+
+        :param demonstrations: episodes that name the model's subgoals, or in which it can find them again
+        :return: the same episodes with the model's ``subgoal_names``, or with no subgoals if it has none
+        """
+        demos = demonstrations
+        if not self.subgoal_names or (demos.subgoals is None and not self.learns_low_level):
+            return demos.without_subgoals()
+        if demos.subgoals is None and self.find_subgoals:
+            demos = discover_subgoals(demos)
+        subgoals = demos.require_subgoals(self.algorithm_name, self.subgoal_names)
+        return replace(demos, subgoals=subgoals, subgoal_names=tuple(self.subgoal_names))
+
     def _make_initial_low_level(self) -> LowLevel:
-        if not isinstance(self.action_space, spaces.Discrete):
-            raise ValueError(f"MetaController learns a low-level policy for Discrete actions, not {self.action_space}.")
         if self.low_level_arguments is None:
             shared = "net_arch activation_fn standardize normalize_images features_extractor_class"
             shared += " features_extractor_kwargs optimizer_class optimizer_kwargs"
             self.low_level_arguments = {name: getattr(self.policy, name) for name in shared.split()}
-            steps = 2 * self._read_recordings().longest_option
+            steps = self.policy_kwargs.get("max_subgoal_steps", 2 * self._read_recordings().longest_option)
             self.low_level_arguments |= {"n_subgoals": self.n_subgoals, "max_subgoal_steps": steps}
             # Where it cannot see what the expert saw, it must try all that the expert might do.
             self.low_level_arguments["temperature"] = self.policy_kwargs.get("temperature", 1.0)
         with th.random.fork_rng(devices=[]):
             th.default_generator.manual_seed((self._first_weights_seed or 0) + 1)
-            return LowLevel(self.observation_space, self.action_space, **self.low_level_arguments).to(self.device)
+            own: Any = self.observation_space, self.action_space
+            return LowLevel(*own, **self.low_level_arguments).to(self.device)
 
     def _read_recordings(self) -> Recordings:
         return Recordings(self._given_demonstrations(), self.algorithm_name, self.subgoal_names)
 
     def _make_initial_policy(self) -> MetaPolicy:
         policy_class: Any = self.policy_class
-        arguments: dict[str, Any] = {}
+        arguments = dict(self.policy_kwargs)
         if self.learns_low_level:
+            arguments.pop("max_subgoal_steps", None)
             if policy_class.default_extractor is not DropoutCNN:
-                arguments["net_arch"] = [256]
+                arguments.setdefault("net_arch", [256])
             if isinstance(self.observation_space, spaces.Discrete):
-                arguments["features_extractor_class"] = DigitsExtractor
+                arguments.setdefault("features_extractor_class", DigitsExtractor)
         with th.random.fork_rng(devices=[]):
             th.default_generator.manual_seed(self._first_weights_seed or 0)
-            own = self.observation_space, self._subgoal_space, self.lr_schedule
-            policy = policy_class(*own, **arguments | self.policy_kwargs)
+            policy = policy_class(self.observation_space, self._subgoal_space, self.lr_schedule, **arguments)
         return self._place(policy)
 
     @property

@@ -1,6 +1,7 @@
 """The labels of both levels in demonstrations that name a subgoal at each step. N is the number of steps."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,22 +22,21 @@ class Recordings:
 
     def __init__(self, demos: Demonstrations, user: str, names: Sequence[str]) -> None:
         assert demos.action_space is not None
-        self.demos, self.subgoals = demos, demos.require_subgoals(user, names)
+        self.subgoals = demos.require_subgoals(user, names)
+        self.demos = replace(demos, subgoals=self.subgoals, subgoal_names=tuple(names))
         self.actions = demos.require_actions(user) - first_values(demos.action_space)
-        is_later = np.ones(demos.n_steps, bool)
-        is_later[demos.ends - demos.lengths] = False
         self.before = np.roll(self.subgoals, 1)  # the subgoal of the step before
-        has_changed = self.subgoals != self.before
-        self.starts = np.flatnonzero(has_changed | ~is_later)  # the first row of each option
-        self.reached = np.flatnonzero(has_changed & is_later)  # the rows that show that `before` has been reached
-        self.going_on = np.flatnonzero(~has_changed & is_later)  # and those that show that it has not
+        self.starts = self.demos.option_starts
+        # The rows that show that `before` has been reached, and those that show that it has not.
+        self.reached = np.setdiff1d(self.starts, demos.ends - demos.lengths)
+        self.going_on = np.setdiff1d(np.arange(demos.n_steps), self.starts)
 
     @property
     def longest_option(self) -> int:
         """The most steps that the expert spent on a subgoal."""
         return int(np.diff(self.starts, append=self.demos.n_steps).max())
 
-    def observations(self, rows: np.ndarray) -> nests.Nest:
+    def observations(self, rows: np.ndarray | int) -> nests.Nest:
         return nests.rows(self.demos.observations, rows)
 
     def decisions(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -128,6 +128,24 @@ def test_both_levels_are_learned_judged_and_exported_without_an_environment(zoo)
     assert zoo(f"export '{folder}' -o agent.onnx").status == 0
 
 
+def test_an_agent_that_is_trained_on_keeps_its_subgoals(zoo):
+    first = zoo.train("meta_controller", FORK, f"{write_log()} -n 1").folder
+    flags = f"-i {first} -n 1 {write_log(aim=['turn 1'] * 48)}"
+    second = zoo.train("meta_controller", FORK, flags).folder
+    assert MetaController.load(second / "Fork-v0.zip").subgoal_names == ["go home", "turn 0", "turn 1"]
+    write_log(aim=["rest"] * 48)
+    assert zoo.train("meta_controller", FORK, flags).is_refusal("episode 0, step 0: the subgoal is 'rest'")
+    flat = zoo.train("meta_controller", FORK, f"{write_log(aim='')} -n 1").folder
+    assert zoo.train("meta_controller", FORK, f"-i {flat} -n 1 {write_log()}").result["given"]["expert_labels"] == 48
+
+
+def test_a_task_with_subgoals_needs_them_or_controllers(zoo):
+    record_expert(gym.make("Rooms-v0", n_rooms=2), 1).without_subgoals().save("flat.npz")
+    assert zoo.train("meta_controller", "Rooms-v0", "--demos flat.npz", **SMALL).is_refusal("needs controllers")
+    outcome = zoo.train("meta_controller", "Rooms-v0", "--demos flat.npz -n 1", find_subgoals=True, **SMALL)
+    assert "too few to find any" in outcome.out + outcome.err
+
+
 def test_a_gap_in_the_subgoals_stops_only_those_that_read_them(zoo):
     flags = write_log(aim=["a"] * 14 + [""] + ["b"] * 33)
     assert zoo.train("meta_controller", FORK, flags).is_refusal("episode 2, step 2 has no subgoal")
@@ -147,7 +165,7 @@ def test_recordings_of_the_maze_are_counted(zoo, algo):
     demos.save("maze.npz")
     settings = {"max_labels": 1} if algo == "hg_dagger" else {"controllers": None}
     given = zoo.train(algo, "Rooms-v0", "--demos maze.npz", **settings, **SMALL).result["given"]
-    assert given["expert_labels"] == demos.n_steps + demos.n_options + (algo == "hg_dagger")
+    assert given["expert_labels"] == demos.n_steps + len(demos.option_starts) + (algo == "hg_dagger")
 
 
 @pytest.mark.wide

@@ -9,10 +9,12 @@ import pytest
 from gymnasium import spaces
 from minigrid import wrappers
 
+from sb3_ext import DncPPO, MetaController
 from sb3_ext.demos import Recorder
 from sb3_ext.envs import SymbolObservation, encode_text
 from tests.installed import ALGORITHMS
 from zoo.registry import find_algorithm
+from zoo.trained import load_run
 
 TASK, SHORT = "BabyAI-GoToObjS4-v0", {"env_kwargs": {"max_steps": 6}}
 ABLE = [
@@ -97,6 +99,22 @@ def test_an_agent_is_recorded_and_exported(zoo):
     assert zoo(f"record {folder} -o demos.npz --episodes 2").status == 0
     assert zoo.train("advil", TASK, "--demos demos.npz", **SHORT).status == 0
     assert zoo(f"export {folder} -o agent.onnx").status == 0
+
+
+def test_frames_can_be_stacked(zoo):
+    folder = zoo.train("a2c", TASK, "-n 16", frame_stack=2, **SHORT).folder
+    assert load_run(folder)[0].observation_space["image"].shape == (2 * 7 * 7 * 21,)
+
+
+def test_python_takes_raw_recordings_and_names_the_wrapper():
+    env = Recorder(gym.make(TASK))
+    first, _ = SymbolObservation(gym.make(TASK)).reset(seed=0)
+    env.reset(seed=0)
+    env.step(0)
+    model = MetaController("MultiInputPolicy", SymbolObservation(gym.make(TASK)), env.demonstrations())
+    assert all(np.array_equal(model.demonstrations.observations[key][0], first[key]) for key in first)
+    with pytest.raises(ValueError, match="SymbolObservation"):
+        DncPPO("MultiInputPolicy", TASK)
 
 
 def test_recordings_may_hold_the_mission_as_text(zoo):

@@ -12,7 +12,14 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 from sb3_ext import HgDAgger, MetaController
-from sb3_ext.demos import DemonstrationError, Demonstrations, Episode, fit_demonstrations, load_demonstrations
+from sb3_ext.demos import (
+    DemonstrationError,
+    Demonstrations,
+    Episode,
+    export_minari,
+    fit_demonstrations,
+    load_demonstrations,
+)
 from sb3_ext.envs import record_expert
 from sb3_ext.hierarchy import DigitsExtractor, discover_subgoals
 from sb3_ext.hierarchy.recordings import Recordings
@@ -45,7 +52,7 @@ FORMATS = pytest.mark.parametrize("how", ["csv", "columns", "frame", "arrays", "
 @FORMATS
 def test_each_format_gives_the_subgoals(how, tmp_path):
     demos = read(TABLE.assign(subgoal=["key", " key", "door", "door ", "key"]), how, tmp_path)
-    assert (named(demos), demos.subgoal_names, demos.n_options) == (LABELS, ("door", "key"), 4)
+    assert (named(demos), demos.subgoal_names, len(demos.option_starts)) == (LABELS, ("door", "key"), 4)
     assert named(demos[1:]) == named(demos.select(np.array([False, True]))) == ["door", "key"]
     assert named(demos.completed()) == ["key", "key", "door"]
 
@@ -129,6 +136,22 @@ def test_an_episode_may_skip_a_milestone_but_not_many():
     assert len(discover_subgoals(Demonstrations.from_episodes(episodes)).subgoal_names) == 2
 
 
+def test_a_tables_actions_are_milestones_too():
+    demos = Demonstrations.from_episodes(episode._replace(actions=episode.actions * 1.0) for episode, _ in errands(9))
+    assert discover_subgoals(demos).subgoal_names[0] == "until action 5"
+
+
+def test_measurements_are_no_subgoals():
+    demos = record_fork(8).with_subgoals(np.linspace(0, 1, 48))
+    with pytest.warns(UserWarning, match="48 different subgoals in 48 steps"):
+        assert not MetaController("MlpPolicy", Fork(), demos).learns_low_level
+
+
+def test_minari_keeps_the_subgoals(tmp_path):
+    export_minari(demos := record_fork(2), tmp_path / "fork-v0")
+    assert named(load_demonstrations(tmp_path / "fork-v0")) == named(demos)
+
+
 def test_noise_has_no_milestones_and_is_cloned_flat():
     rng = np.random.default_rng(0)
     demos = Demonstrations.from_episodes(Episode(rng.random((9, 2)), rng.integers(3, size=9)) for _ in range(20))
@@ -180,8 +203,8 @@ def test_hg_dagger_starts_from_the_labels_that_the_expert_would_have_led_it_to(l
     demos = record_expert(env, 3)
     model = HgDAgger("MlpPolicy", env, low_level=low_level, warm_episodes=5, demonstrations=demos, gradient_steps=2)
     sizes = {name: history.size() for name, history in model.histories.items()}
-    assert sizes == {"subgoals": demos.n_options, "actions": demos.n_steps, "endings": demos.n_steps - 3}
-    assert model.histories["endings"].labels[:, 1].sum() == demos.n_options - 3
+    assert sizes == {"subgoals": len(demos.option_starts), "actions": demos.n_steps, "endings": demos.n_steps - 3}
+    assert model.histories["endings"].labels[:, 1].sum() == len(demos.option_starts) - 3
     assert low_level == "imitation" or model.q_learner.counts.sum() == demos.n_steps
     model.learn(1)
     assert model._n_updates > 10

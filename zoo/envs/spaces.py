@@ -145,6 +145,12 @@ class Part(NamedTuple):
         return self.given.dtype == np.uint8 and self.plain.dtype == np.float32
 
     @property
+    def is_one_hot(self) -> bool:
+        """Whether it is discrete, and becomes a one-hot vector."""
+        discrete = spaces.Discrete | spaces.MultiDiscrete
+        return isinstance(self.given, discrete) and not isinstance(self.plain, discrete)
+
+    @property
     def image_axes(self) -> tuple[int, ...] | None:
         """The transposition that puts its channels first, or None if it is not transposed."""
         is_transposed = self.plain is not self.given and len(self.plain.shape or ()) == 3
@@ -160,7 +166,7 @@ class Part(NamedTuple):
         observation = np.reshape(observation, self.given.shape or ())
         if isinstance(self.given, SymbolGrid):
             return self.given.one_hot(observation)
-        if isinstance(self.plain, spaces.MultiBinary):
+        if self.is_one_hot:
             return np.asarray(spaces.flatten(self.given, observation), np.int8)
         if self.is_scaled:
             return np.ravel(observation).astype(np.float32) / 255
@@ -172,6 +178,13 @@ class Part(NamedTuple):
 def observation_parts(space: spaces.Space, config: RunConfig) -> list[Part]:
     """Decide how each leaf of an observation space is converted."""
     parts = [_part(path, leaf, config) for path, leaf in leaves(space)]
+    if config.frame_stack > 1 and any(isinstance(part.given, SymbolGrid) for part in parts):  # SB3 stacks only a Box
+        parts = [
+            part
+            if isinstance(part.given, spaces.Box | spaces.MultiBinary)
+            else part._replace(plain=spaces.Box(0, 1, (spaces.flatdim(part.given),), np.int8))
+            for part in parts
+        ]
     images: list[Any] = [part.plain for part in parts if is_image_space(part.plain)]
     if len(images) < 2 or not any(map(is_image_space_channels_first, images)):
         return parts

@@ -25,7 +25,7 @@ def take(part: Part, given: Tensor) -> Tensor:
     """Convert a batch of one leaf of the observation, as ``Part.take`` converts a single one."""
     if part.plain is part.given:
         return given
-    if isinstance(part.plain, spaces.MultiBinary):
+    if part.is_one_hot:
         return as_vector(given, part.given)
     if part.is_scaled:
         return given.flatten(1).float() / 255

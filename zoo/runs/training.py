@@ -41,7 +41,7 @@ from zoo.runs.run import Run
 from zoo.runs.signals import StopRequest
 from zoo.runs.training_data import TrainingData, plain_warnings
 from zoo.runs.training_env import make_training_env
-from zoo.runs.warm_start import FreezeDistilledActor, warm_start
+from zoo.runs.warm_start import FreezeDistilledActor, load_trained_agent, warm_start
 from zoo.scoring.episodes import Scores
 from zoo.scoring.failure import signs_of_failure
 from zoo.scoring.logs import LogScorer
@@ -123,7 +123,8 @@ def _build(
     # An expert is trained and recorded in environments of its own, and a simulator may allow only one at a time.
     task, pool = scorer.eval_env.task, scorer.eval_env.pool
     with pool.released() if config.expert not in (None, SCRIPTED) else nullcontext():
-        data = TrainingData(config, task, train_expert or partial(_train_expert, options), resumed, log)
+        trainer = train_expert or partial(_train_expert, options)
+        data = TrainingData(config, task, trainer, resumed, log, lambda: load_trained_agent(config.select()).model)
     config = data.config
     if isinstance(scorer, LogScorer):
         scorer.log = data.demos

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from sb3_ext.demos import Demonstrations
 from sb3_ext.demos.categories import listed
 from sb3_ext.demos.tasks import infer_terminations
 from sb3_ext.envs.scripted_expert import ScriptedExpert, record_expert
-from sb3_ext.envs.subgoals import find_subgoals
+from sb3_ext.envs.subgoals import find_subgoals, has_subgoals
+from sb3_ext.hierarchy.discovery import MIN_EPISODES
 from sb3_ext.ope import hold_out
 from zoo.agents.agent_file import Agent, open_zip, read_trained_episodes
 from zoo.agents.expert import AgentExpert
@@ -45,6 +46,7 @@ class TrainingData:
     :param train_expert: trains an expert that is named by its algorithm, if the cache has none
     :param resumed: the folder of a run that is being resumed, whose own copies of the data are read
     :param log: the file of ``demos``, if it has been read already for its spaces
+    :param starting_model: loads the model of ``trained_agent``
     """
 
     def __init__(
@@ -53,7 +55,8 @@ class TrainingData:
         task: gym.Env,
         train_expert: ExpertTrainer,
         resumed: RunFolder | None,
-        log: Demonstrations | None = None,
+        log: Demonstrations | None,
+        starting_model: Callable[[], Any],
     ) -> None:
         self.config, self.task, self._train_expert, self._resumed = config, task, train_expert, resumed
         self.demos = log
@@ -69,6 +72,8 @@ class TrainingData:
             self._load_controllers()
         if "demonstrations" in wanted:
             self._load_demonstrations_and_expert()
+        if "controllers" in wanted and self.demos is not None:
+            self._settle_subgoals(self.demos, starting_model)
         self.training_demos, self.trained_episodes = self.demos, self._earlier_hashes()
         if self.demos is not None and self.demos.actions is not None and config.demos:
             self._hold_out(self.demos)
@@ -85,6 +90,20 @@ class TrainingData:
                 "so it cannot be the controllers."
             )
         check_wrappers(self.controllers, config)
+
+    def _settle_subgoals(self, demos: Demonstrations, starting_model: Callable[[], Any]) -> None:
+        """Give the demonstrations the subgoals of the agent that the run starts from, whose outputs stand for those."""
+        config = self.config
+        has_no_low_level = not (self.controllers or demos.subgoal_names or config.model_kwargs.get("find_subgoals"))
+        if has_subgoals(self.task) and has_no_low_level:
+            raise InputError(
+                f"{config.env} has subgoals, so {config.spec.name} needs controllers that pursue them, or "
+                "demonstrations that name them. Pass -params controllers:RUN, or add a column subgoal."
+            )
+        if config.trained_agent and not self._resumed and hasattr(model := starting_model(), "in_own_subgoals"):
+            with blame_input(f"The demonstrations do not fit the agent in {config.trained_agent}"):
+                if demos.subgoals is not None or not model.find_subgoals:  # else they are found again, as then
+                    self.demos = model.in_own_subgoals(demos)
 
     def _load_demonstrations_and_expert(self) -> None:
         """Read the demonstrations, or else record them. A model that queries its expert needs none."""
@@ -147,7 +166,8 @@ class TrainingData:
             found = "Subgoals" if self.demos.subgoals is not None else "The demonstrations name no subgoals. Found"
             lines.append(f"{found}: {describe_subgoals(model.demonstrations)}.")
         elif getattr(model, "find_subgoals", False) and not self.controllers:
-            lines.append("The demonstrations name no subgoals, and none was found, so their actions are cloned.")
+            none = "none was found" if len(self.training_demos) >= MIN_EPISODES else "are too few to find any in"
+            lines.append(f"The demonstrations name no subgoals, and {none}, so their actions are cloned.")
         if schema := self.config.schema:
             lines.append(schema.describe())
         return lines
@@ -178,9 +198,9 @@ class TrainingData:
         if demos.actions is None:
             given |= {"no_actions": True, "expert_labels": 0}
         if getattr(model, "learns_low_level", False):
-            given["expert_labels"] += demos.n_options
+            given["expert_labels"] += len(demos.option_starts)
         if isinstance(self.config.spec.source, FromSubgoalLabels):
-            given["labels_by_level"] = {"subgoals": demos.n_options, "actions": demos.n_steps}
+            given["labels_by_level"] = {"subgoals": len(demos.option_starts), "actions": demos.n_steps}
         if self.controllers:  # the labels and steps that trained them count towards this run too
             theirs = given_to(self.controllers)
             levels = theirs.labels_by_level | {"subgoals": theirs.labels_by_level["subgoals"] + demos.n_steps}

@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_ext.common import compat
 from sb3_ext.common.checks import check_at_least
 from sb3_ext.common.extras import require
+from sb3_ext.common.symbols import has_text
 from sb3_ext.common.vec_env.base import BatchedVecEnv
 from sb3_ext.common.vec_env.envpool_env import EnvPoolVecEnv, is_envpool
 from sb3_ext.common.vec_env.gymnasium_env import GymnasiumVecEnv
@@ -67,6 +68,8 @@ def as_vec_env(env: Any) -> Any:
     :param env: any environment
     :return: a ``BatchedVecEnv``, or ``env`` itself if it is of another kind
     """
+    if has_text(getattr(env, "observation_space", None)):
+        raise ValueError("The observations have text. Wrap the environment in sb3_ext.envs.SymbolObservation.")
     if is_envpool(env):
         return EnvPoolVecEnv(env)
     return GymnasiumVecEnv(env) if compat.is_vector_env(env) else env

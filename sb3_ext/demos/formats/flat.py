@@ -117,9 +117,12 @@ def _subgoals(arrays: Mapping[str, Any], count: int, source: str) -> list[Any] |
     try:
         labels = np.asarray(arrays[name])
     except ValueError:  # most learners need no subgoals, so the file is still of use
-        warnings.warn(f"{source}: {name} is pickled, so it is not read. Save it with astype(str).", stacklevel=2)
+        warnings.warn(f"{source}: {name} is pickled, so it is not read. Save it as an array of text.", stacklevel=2)
         return None
-    if labels.shape[1:] not in ((), (1,)) or not labels.ndim or len(labels) > count:
+    if labels.shape[1:] not in ((), (1,)) or not labels.ndim:
+        return None
+    if len(labels) > count:
+        warnings.warn(f"{source}: there are {len(labels):,} {name} for {count:,} steps, so none is read.", stacklevel=2)
         return None
     return labels.ravel().tolist() + [None] * (count - len(labels))
 

@@ -63,6 +63,8 @@ def from_minari(dataset: Any, source: str) -> Demonstrations:
         action_space=dataset.action_space,
         metadata=facts.get("metadata") or (task_of(dataset.env_spec) if dataset.env_spec else {}),
         source=source,
+        subgoals=facts.get("subgoals"),
+        subgoal_names=facts.get("subgoal_names", ()),
     )
 
 
@@ -82,7 +84,10 @@ def export_minari(demos: Demonstrations, folder: str | Path) -> None:
     # With other arguments or wrappers, the registered environment is not the one that made the steps.
     is_plain = demos.env_id in gym.registry and not any(map(demos.metadata.get, ("env_kwargs", "env_wrapper")))
     is_plain = is_plain and isinstance(gym.spec(str(demos.env_id)).entry_point, str)  # JSON cannot hold a class
-    facts = {"env_id": demos.env_id, "tells_timeouts": demos.tells_timeouts, "metadata": demos.metadata}
+    facts: dict[str, Any] = {"env_id": demos.env_id, "tells_timeouts": demos.tells_timeouts, "metadata": demos.metadata}
+    whole = demos.completed()
+    if whole.subgoals is not None:
+        facts |= {"subgoals": whole.subgoals.tolist(), "subgoal_names": list(whole.subgoal_names)}
     with atomic_folder(path) as partial:
         storage = minari.dataset.minari_storage.MinariStorage.new(
             partial / "data",
@@ -98,7 +103,7 @@ def export_minari(demos: Demonstrations, folder: str | Path) -> None:
                 _OWN_FACTS: facts | {"has_rewards": demos.rewards is not None},
             }
         )
-        storage.update_episodes(_buffer(minari, episode) for episode in demos.completed().episodes())
+        storage.update_episodes(_buffer(minari, episode) for episode in whole.episodes())
 
 
 def _buffer(minari: Any, episode: Episode) -> Any:

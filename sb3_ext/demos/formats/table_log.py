@@ -313,7 +313,7 @@ class Log:
             return demos
         labels = as_labels(self.cells.table[self.header.columns["subgoal"]], self.reader.missing)[steps]
         listed_names = None if columns.subgoal in self.values else columns.values.get(columns.subgoal)
-        return demos.with_subgoals(labels, listed_names and [*map(str, listed_names)])
+        return demos.with_subgoals(labels, [*map(str, listed_names)] if listed_names else None)
 
     def _names(self, firsts: np.ndarray) -> np.ndarray | None:
         """Name the episodes that start at these rows by their labels, and the later parts of one by their lines too."""
