@@ -1,6 +1,7 @@
 # The class's own defaults are sized from the game.
 default:
   n_timesteps: 2_000_000
+  policy: AutoPolicy
 
 # Its rules run in a copy of the environment for each move, which is slow.
 PettingZoo-v0:

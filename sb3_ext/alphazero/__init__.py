@@ -2,7 +2,17 @@
 
 from sb3_ext.alphazero.alphazero import AlphaZero, Analysis
 from sb3_ext.alphazero.checkpoints import Checkpoints
-from sb3_ext.alphazero.policies import AlphaZeroPolicy, LinePolicy, MlpPolicy, ResNetPolicy
+from sb3_ext.alphazero.policies import AlphaZeroPolicy, AutoPolicy, LinePolicy, MlpPolicy, ResNetPolicy
 from sb3_ext.alphazero.soap import Soap
 
-__all__ = ["AlphaZero", "AlphaZeroPolicy", "Analysis", "Checkpoints", "LinePolicy", "MlpPolicy", "ResNetPolicy", "Soap"]
+__all__ = [
+    "AlphaZero",
+    "AlphaZeroPolicy",
+    "Analysis",
+    "AutoPolicy",
+    "Checkpoints",
+    "LinePolicy",
+    "MlpPolicy",
+    "ResNetPolicy",
+    "Soap",
+]

@@ -21,8 +21,9 @@ from sb3_ext.alphazero import losses, sizing
 from sb3_ext.alphazero.game_source import describe_game, game_of, rebuild_game
 from sb3_ext.alphazero.history import extend_history
 from sb3_ext.alphazero.inference import make_evaluator
+from sb3_ext.alphazero.networks import CellNetwork
 from sb3_ext.alphazero.player import SearchPlayer
-from sb3_ext.alphazero.policies import AlphaZeroPolicy, LinePolicy, MlpPolicy, ResNetPolicy
+from sb3_ext.alphazero.policies import AlphaZeroPolicy, AutoPolicy, LinePolicy, MlpPolicy, ResNetPolicy
 from sb3_ext.alphazero.replay import PositionBuffer
 from sb3_ext.alphazero.soap import Soap
 from sb3_ext.alphazero.workers import Search, SelfPlayGames
@@ -43,6 +44,7 @@ from sb3_ext.state import stateful
 
 PLAYING_SIMULATIONS = 200
 _SMALL_BATCH, _EARLY_UPDATES = 256, 1000
+_OF_THE_MLP = ("net_arch", "activation_fn", "knots")
 _SIZED = {
     "n_simulations": 32,
     "buffer_size": 50_000,
@@ -79,7 +81,8 @@ class AlphaZero(SeededAlgorithm):
     chosen from a few random games. An MLP is trained by ``Soap``, unless games are short. Training takes as many cores
     as torch has threads, up to four. From 128 games up, its result does not depend on their number.
 
-    :param policy: ``"MlpPolicy"``, ``"LinePolicy"``, ``"ResNetPolicy"`` (or ``"CnnPolicy"``), or a policy class
+    :param policy: ``"AutoPolicy"``, ``"MlpPolicy"``, ``"LinePolicy"``, ``"ResNetPolicy"`` (or ``"CnnPolicy"``), or a
+        policy class
     :param env: a ``Game``, the environment of one or its id, or a turn-based environment of PettingZoo. Only the game
         is used, never the environment's opponents. It is None only while a model is loaded.
     :param learning_rate: the optimizer's learning rate, or a function of the remaining progress (from 1 to 0). The
@@ -90,8 +93,8 @@ class AlphaZero(SeededAlgorithm):
     :param buffer_size: the number of latest positions that the replay buffer holds. A position takes 5 bytes for each
         action, and 1 (booleans) or 4 for each entry of its observation. None means 50,000, or what fits in 400 MB.
     :param batch_size: the positions in each minibatch. None means 256, but with ``Soap``, whose steps cost more, as
-        many more as it takes for a rollout's updates to read four times its positions. The first 1,000 updates of
-        ``Soap`` take the same positions in minibatches of about 256.
+        many more as it takes for a rollout's updates to read four times its positions, or twice with convolutions.
+        The first 1,000 updates of ``Soap`` take the same positions in minibatches of about 256.
     :param gradient_steps: the updates after each rollout. None means 4, but 1 with ``Soap`` and no ``batch_size``.
     :param gamma: the discount for each move, in search and in the value targets. Below 1, players hasten a win and put
         off a loss, and values are no longer expected outcomes.
@@ -125,7 +128,7 @@ class AlphaZero(SeededAlgorithm):
     :param playing_blunder_rate: ``blunder_rate`` outside self-play, against opponents whose moves in this game have
         looked weak to the network. Any others are expected to make none. None means 0 for up to two players, and
         otherwise 0.8.
-    :ivar mlp_defaults: the ``policy_kwargs`` that were chosen for an MLP from the game
+    :ivar mlp_defaults: the ``policy_kwargs`` that were chosen from the game
     :ivar loss_history: at most 1,000 entries that span the run, each with the mean ``policy_loss`` and ``value_loss``
         of some ``rollouts`` up to the time step ``steps``
     """
@@ -134,6 +137,7 @@ class AlphaZero(SeededAlgorithm):
     model_format = 2
     derived_attributes = ("_game", "_symmetries")
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
+        "AutoPolicy": AutoPolicy,
         "MlpPolicy": MlpPolicy,
         "LinePolicy": LinePolicy,
         "ResNetPolicy": ResNetPolicy,
@@ -250,7 +254,8 @@ class AlphaZero(SeededAlgorithm):
         self.policy = self._make_policy(n_players=self.n_players, **self.mlp_defaults)
         is_soap = isinstance(self.policy.optimizer, Soap)
         self.gradient_steps = self.gradient_steps or (1 if is_soap and self.batch_size is None else 4)
-        self.batch_size = self.batch_size or max(_SMALL_BATCH, is_soap * 4 * self.n_games // self.gradient_steps)
+        reads = 2 if isinstance(self.policy.network, CellNetwork) else 4  # for each new position
+        self.batch_size = self.batch_size or max(_SMALL_BATCH, is_soap * reads * self.n_games // self.gradient_steps)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         game = self.game
@@ -473,7 +478,9 @@ class AlphaZero(SeededAlgorithm):
             vars(self).update(
                 {name: value for name, value in sizing.default_arguments(game, sample).items() if name in unset}
             )
-            self.mlp_defaults = sizing.default_mlp(game, sample) if sizes_mlp else self.mlp_defaults
+            if sizes_mlp:
+                is_free = self.policy_class is AutoPolicy and self.policy_kwargs.keys().isdisjoint(_OF_THE_MLP)
+                self.mlp_defaults = (sizing.default_network if is_free else sizing.default_mlp)(game, sample)
         self.n_players: int = game.n_players
         self._game, self._game_description = game, description
 
@@ -490,7 +497,7 @@ class AlphaZero(SeededAlgorithm):
         if not isinstance(parameters, dict):
             with tensors_only():
                 parameters = load_from_zip_file(load_path_or_dict, load_data=False, device=device)[1]
-        sizes = sizing.mlp_in(parameters.get("policy", {})) if self.mlp_defaults and exact_match else None
+        sizes = sizing.mlp_in(parameters.get("policy", {})) if "net_arch" in self.mlp_defaults and exact_match else None
         if sizes and sizes != sizing.mlp_in(self.policy.state_dict()):
             self.mlp_defaults = self.mlp_defaults | sizes
             self.policy = self._make_policy(n_players=self.n_players, **self.mlp_defaults)
@@ -564,4 +571,4 @@ class AlphaZero(SeededAlgorithm):
 
 
 def _is_mlp(policy_class: type | None, policy_kwargs: Mapping[str, Any]) -> bool:
-    return policy_class is AlphaZeroPolicy and "network_class" not in policy_kwargs
+    return policy_class in (AlphaZeroPolicy, AutoPolicy) and "network_class" not in policy_kwargs

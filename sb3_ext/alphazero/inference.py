@@ -5,6 +5,7 @@ ReLU has turned off, and the logits of illegal moves. Its result therefore does 
 a cache changes nothing but the time.
 """
 
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -34,7 +35,9 @@ def make_evaluator(policy: AlphaZeroPolicy, temperature: float = 1.0) -> Evaluat
     """Return the fastest evaluator that applies. It serves only until the weights change."""
     if _is_supported(policy):
         return CompiledEvaluator(policy, temperature)
-    return partial(policy.evaluate, temperature=temperature)
+    light = copy(policy)  # it is sent to the workers, which have no use for the optimizer's large state
+    del light.optimizer
+    return partial(light.evaluate, temperature=temperature)
 
 
 def _is_supported(policy: AlphaZeroPolicy) -> bool:

@@ -6,8 +6,11 @@ The value of the player to move comes first, and the others follow in the order 
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import torch as th
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from sb3_ext.alphazero.patterns import LinePatterns
 from sb3_ext.alphazero.thermometer import Knots, Thermometer
@@ -64,6 +67,39 @@ class LineNetwork(nn.Module):
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         return self.mlp(self.patterns(observations).relu_())
+
+
+class CellNetwork(nn.Module):
+    """A few narrow convolutions, for boards on which each action belongs to a cell.
+
+    A cell's features give the logits of its own actions, with weights that all cells share. A hidden layer over the
+    whole board adds to those, and gives the values and the logits of any actions that come after the cells' ones.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], n_actions: int, n_players: int, n_channels: int = 16, n_layers: int = 3
+    ) -> None:
+        super().__init__()
+        _check_planes(shape, "A cell network")
+        check_at_least(1, n_channels=n_channels, n_layers=n_layers)
+        self.n_actions, n_cells = n_actions, shape[1] * shape[2]
+        # Kernels are held as matrices, [outputs, 3 * 3 * inputs], so that `Soap` rotates them.
+        self.kernels: Any = nn.ModuleList(
+            nn.Linear(9 * (n_channels if k else shape[0]), n_channels) for k in range(n_layers)
+        )
+        self.places = nn.Parameter(th.zeros(*shape[1:], n_channels))  # which tell a cell where on the board it lies
+        self.cell_head = nn.Linear(n_channels, n_actions // n_cells)
+        self.board_head = make_mlp(n_channels * n_cells, [64], n_actions + n_players, nn.ReLU, layer_norm=False)
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        x = observations.contiguous(memory_format=th.channels_last)
+        for k, kernel in enumerate(self.kernels):
+            y = F.conv2d(x, kernel.weight.unflatten(1, (3, 3, -1)).permute(0, 3, 1, 2), kernel.bias, padding=1)
+            x = x + y.relu_() if k else y.add_(self.places.permute(2, 0, 1)).relu_()
+        cells = x.permute(0, 2, 3, 1)
+        own, outputs = self.cell_head(cells).flatten(1), self.board_head(cells.flatten(1))
+        logits = outputs[:, : self.n_actions] + F.pad(own, (0, self.n_actions - own.shape[1]))
+        return logits, outputs[:, self.n_actions :].tanh()
 
 
 class ResNetwork(nn.Module):

@@ -146,6 +146,13 @@ class AlphaZeroPolicy(BasePolicy):
 MlpPolicy = AlphaZeroPolicy
 
 
+class AutoPolicy(AlphaZeroPolicy):
+    """Lets ``AlphaZero`` choose: small convolutions for a board whose cells have the actions, and otherwise the MLP.
+
+    It takes the arguments of ``AlphaZeroPolicy``. Any that describes a network makes the choice for you.
+    """
+
+
 class _FixedNetworkPolicy(AlphaZeroPolicy):
     """A policy of one network class, whose constructor takes that network's arguments by name."""
 

@@ -14,6 +14,7 @@ from torch import nn
 
 from sb3_ext import AlphaZero
 from sb3_ext.alphazero import Checkpoints, inference, opponents, sizing, workers
+from sb3_ext.alphazero.networks import CellNetwork
 from sb3_ext.alphazero.thermometer import Thermometer, find_knots
 from sb3_ext.games import GameError, LineGame, OpenSpielGame, Pig, Position, Positions
 from tests.driver import same
@@ -258,3 +259,50 @@ def test_a_fault_that_a_worker_meets_is_raised_here(monkeypatch):
     monkeypatch.setattr(Nim, "legal_actions", lambda self, state: [0, 1] if state[0] == 7 else [])
     with pytest.raises(GameError, match=r"no legal move.*after the moves \[[01]\]"):
         model.learn(64)
+
+
+@pytest.mark.parametrize(
+    ("game", "is_cells"),
+    [
+        ("hex(board_size=5)", True),
+        ("othello", True),  # with a pass after the cells
+        ("breakthrough(rows=6,columns=4)", True),  # with 12 actions for each cell
+        ("connect_four", False),
+        ("pentago", False),  # whose moves turn the stone away
+        ("pig", False),
+    ],
+)
+def test_convolutions_are_chosen_where_actions_belong_to_cells(game, is_cells):
+    model = AlphaZero("AutoPolicy", OpenSpielGame(game))
+    assert (isinstance(model.policy.network, CellNetwork), model.batch_size) == (is_cells, 512 if is_cells else 1024)
+
+
+def test_actions_in_another_order_than_the_cells_do_not_belong_to_them():
+    boards = [np.zeros((1, 3, 4))]
+    for action in range(12):
+        boards.append(boards[-1].copy())
+        boards[-1].flat[action] = 1
+    assert sizing._acts_on_cells(boards, [(index, index) for index in range(12)], 12)
+    assert not sizing._acts_on_cells(boards, [(index, index % 4 * 3 + index // 4) for index in range(12)], 12)
+
+
+def test_a_cells_logits_are_its_own_actions():
+    network = CellNetwork((1, 3, 4), 25, 2, n_channels=1, n_layers=1)
+    for parameter in network.parameters():
+        nn.init.zeros_(parameter)
+    network.kernels[0].weight.data[0, 5] = 1  # the neighbour to the right
+    network.cell_head.weight.data[:, 0] = th.tensor([1.0, 2.0])
+    board = th.zeros(1, 1, 3, 4)
+    board[0, 0, 1, 2] = 1
+    assert network(board)[0][0].tolist() == [0] * 10 + [1, 2] + [0] * 13
+
+
+def test_the_choice_of_network_is_saved_and_can_be_made_by_the_user(tmp_path):
+    game = OpenSpielGame("hex(board_size=5)")
+    model = AlphaZero("AutoPolicy", game, n_games=8, n_simulations=2, seed=0).learn(16)
+    model.save(tmp_path / "model")
+    assert same(AlphaZero.load(tmp_path / "model").policy.state_dict(), model.policy.state_dict())
+    assert len(pickle.dumps(inference.make_evaluator(model.policy))) < 150_000  # without the optimizer's megabyte
+    assert model.policy.optimizer.state
+    for policy, arguments in (("MlpPolicy", None), ("AutoPolicy", {"net_arch": [8]})):
+        assert not isinstance(AlphaZero(policy, game, policy_kwargs=arguments).policy.network, CellNetwork)
