@@ -65,11 +65,20 @@ def test_a_run_keeps_its_labels_for_the_next(zoo):
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("algo", ["hg_dagger", "meta_controller", "dagger"])
-def test_a_resume_in_the_maze_is_exact(zoo, algo):
-    settings = {"low_level": "q"} if algo == "hg_dagger" else {"expert": "scripted"}
-    if algo == "meta_controller":
-        settings["controllers"] = str(zoo.train("hg_dagger", "Rooms-v0", **SMALL).folder)
+@pytest.mark.parametrize(
+    ("algo", "settings"),
+    [
+        ("hg_dagger", {"low_level": "q"}),
+        ("hg_dagger", {"demos": "maze.npz"}),
+        ("meta_controller", {"expert": "scripted"}),
+        ("meta_controller", {"demos": "maze.npz"}),
+        ("dagger", {"expert": "scripted"}),
+    ],
+)
+def test_a_resume_in_the_maze_is_exact(zoo, algo, settings):
+    record_expert(gym.make("Rooms-v0", n_rooms=2), 2).save("maze.npz")
+    if algo == "meta_controller" and "expert" in settings:
+        settings = settings | {"controllers": str(zoo.train("hg_dagger", "Rooms-v0", **SMALL).folder)}
     command = zoo.tiny(algo, "Rooms-v0", callback="tests.toys.Interrupt", **settings, **SMALL)
     unbroken = zoo(command)
     Path("interrupt").write_text("100 SIGINT")
@@ -166,17 +175,3 @@ def test_recordings_of_the_maze_are_counted(zoo, algo):
     settings = {"max_labels": 1} if algo == "hg_dagger" else {"controllers": None}
     given = zoo.train(algo, "Rooms-v0", "--demos maze.npz", **settings, **SMALL).result["given"]
     assert given["expert_labels"] == demos.n_steps + len(demos.option_starts) + (algo == "hg_dagger")
-
-
-@pytest.mark.wide
-@pytest.mark.parametrize("algo", ["hg_dagger", "meta_controller"])
-def test_a_resume_from_recordings_is_exact(zoo, algo):
-    record_expert(gym.make("Rooms-v0", n_rooms=2), 2).save("maze.npz")
-    settings = {"controllers": None} if algo == "meta_controller" else {}
-    command = zoo.tiny(algo, "Rooms-v0", callback="tests.toys.Interrupt", demos="maze.npz", **settings, **SMALL)
-    unbroken = zoo(command)
-    Path("interrupt").write_text("100 SIGINT")
-    assert zoo(command).status == 130
-    resumed = zoo(f"train --resume logs/{algo}/Rooms-v0_2")
-    assert same(weights(resumed.folder), weights(unbroken.folder))
-    assert resumed.result["given"] == unbroken.result["given"]
