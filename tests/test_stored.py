@@ -213,4 +213,8 @@ def test_an_alphazero_of_format_1_is_not_sized_from_its_game(zoo):
             rate,
             {"net_arch": [4], "knots": None, "optimizer_class": None},
         )
-    assert AlphaZero.former_defaults(1, {})["policy_kwargs"] == {"net_arch": None, "knots": None}
+    assert AlphaZero.former_defaults(1, {})["policy_kwargs"] == {
+        "net_arch": None,
+        "knots": None,
+        "optimizer_class": None,
+    }

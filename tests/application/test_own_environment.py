@@ -34,7 +34,7 @@ class Walk(gym.Env):
         self.seen["at"] += 1
         return self.seen, float(action * self.seen["at"][0]), False, False, {}
 
-gym.register("Walk-v0", Walk, max_episode_steps=4)
+gym.register("Stroll-v0", Walk, max_episode_steps=4)
 """
 
 
@@ -44,35 +44,35 @@ def _walk(zoo, monkeypatch):
     Path("walk.py").write_text(SOURCE)
     yield
     sys.modules.pop("walk", None)
-    gym.registry.pop("Walk-v0", None)
+    gym.registry.pop("Stroll-v0", None)
 
 
 def test_the_last_observation_outlives_a_reset_in_place(zoo):
-    run = zoo.train("dqn", "walk:Walk-v0", "-n 16 --save-replay-buffer").folder
+    run = zoo.train("dqn", "walk:Stroll-v0", "-n 16 --save-replay-buffer").folder
     buffer = pickle.loads((run / "replay_buffer.pkl").read_bytes())
     assert buffer.next_observations["at"][:8, 0, 0].tolist() == [1, 2, 3, 4] * 2
 
 
 def test_a_run_acts_in_python_as_it_was_scored(zoo):
-    outcome = zoo.train("ppo", "walk:Walk-v0", "-n 64", normalize=True, frame_stack=2)
+    outcome = zoo.train("ppo", "walk:Stroll-v0", "-n 64", normalize=True, frame_stack=2)
     assert evaluate_policy(*load_run(outcome.folder, n_envs=2), 2)[0] == outcome.result["mean"]
 
 
 def test_an_entrys_packages_register_its_environment(zoo):
-    Path("h.yml").write_text("Walk-v0: {gym_packages: [walk], n_timesteps: 8, n_steps: 8}")
-    assert zoo("train --algo a2c --env Walk-v0 -conf h.yml --final-episodes 1").result["env"] == "Walk-v0"
+    Path("h.yml").write_text("Stroll-v0: {gym_packages: [walk], n_timesteps: 8, n_steps: 8}")
+    assert zoo("train --algo a2c --env Stroll-v0 -conf h.yml --final-episodes 1").result["env"] == "Stroll-v0"
 
 
 def test_mistakes_are_named(zoo):
-    assert zoo("train --env Walk-v0").is_refusal("MODULE:Walk-v0")
-    assert zoo("train --env walk.py:Walk-v0").is_refusal("Leave out the .py")
-    assert zoo("train --env walk:Walk-v0 --env-kwargs size:0").is_refusal("ZeroDivisionError", "walk.py:10")
-    assert zoo("sweep --algos ppo --envs walk:Walk-v0 --seed 7").is_refusal("Did you mean --seeds?")
+    assert zoo("train --env Stroll-v0").is_refusal("MODULE:Stroll-v0")
+    assert zoo("train --env walk.py:Stroll-v0").is_refusal("Leave out the .py")
+    assert zoo("train --env walk:Stroll-v0 --env-kwargs size:0").is_refusal("ZeroDivisionError", "walk.py:10")
+    assert zoo("sweep --algos ppo --envs walk:Stroll-v0 --seed 7").is_refusal("Did you mean --seeds?")
 
 
 def test_one_that_cannot_render_is_enjoyed_without_a_window(zoo, monkeypatch):
     monkeypatch.setattr(enjoy, "_has_screen", lambda: True)
-    run = zoo.train("ppo", "walk:Walk-v0", "-n 32").folder
+    run = zoo.train("ppo", "walk:Stroll-v0", "-n 32").folder
     outcome = zoo(f"enjoy {run} --episodes 1")
     assert (outcome.status, "Only the returns" in outcome.err) == (0, True)
     assert zoo(f"enjoy {run} --video a.gif").is_refusal("takes no render_mode")
@@ -81,7 +81,7 @@ def test_one_that_cannot_render_is_enjoyed_without_a_window(zoo, monkeypatch):
 @pytest.mark.wide
 @pytest.mark.slow
 def test_each_warning_is_shown_once_and_plainly(zoo):
-    lines = finish(zoo.launch(zoo.tiny("ppo", "walk:Walk-v0", "-n 32", learning_rate="lin_0.1"))).err.splitlines()
+    lines = finish(zoo.launch(zoo.tiny("ppo", "walk:Stroll-v0", "-n 32", learning_rate="lin_0.1"))).err.splitlines()
     warnings = [line for line in lines if line.startswith("Warning: ")]
     assert len(set(warnings)) == len(warnings) > 1
     assert any("nothing will be learned" in line for line in warnings)
