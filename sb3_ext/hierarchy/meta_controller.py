@@ -62,8 +62,8 @@ class MetaController(CompilingAlgorithm, DemonstrationLearner, OfflineAlgorithm)
 
     - From demonstrations that name a subgoal at each step, it learns the choice of subgoal, a low-level policy, and
       when a subgoal is reached. It needs nothing else to act.
-    - With ``controllers``, or on an environment with ``Subgoals``, it learns only the choice. Unless the
-      demonstrations name the subgoals, their actions stand for those.
+    - With ``controllers``, it learns only the choice. Unless the demonstrations name the subgoals, their actions stand
+      for those, as they also do on an environment with ``Subgoals``.
     - Otherwise the subgoals are the environment's actions. With no environment, spaces or demonstrations, it has four
       subgoals and takes ``uint8`` observations of shape (4, 84, 84), as in the paper.
 
