@@ -112,12 +112,36 @@ def where(_: Any, verdicts: Any, a: Any, b: Any) -> Any:
 
 def _emit_total(builder: Any, x: Any) -> Any:
     while (half := x.type.count // 2) > 0:
-        x = builder.fadd(_shuffle(builder, x, x, range(half)), _shuffle(builder, x, x, range(half, 2 * half)))
+        x = builder.fadd(shuffle(builder, x, x, range(half)), shuffle(builder, x, x, range(half, 2 * half)))
     return builder.extract_element(x, ir.IntType(32)(0))
 
 
-def _shuffle(builder: Any, a: Any, b: Any, places: Sequence[int]) -> Any:
+def shuffle(builder: Any, a: Any, b: Any, places: Sequence[int]) -> Any:
+    """Emit code that picks the lanes at ``places`` from those of ``a`` followed by those of ``b``."""
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places)))
+
+
+def _joining(places: Sequence[int]) -> Any:
+    def join(_: Any, a: Any, b: Any) -> Any:
+        return LanesType(a.dtype, 2 * WIDTH)(a, b), lambda context, builder, _, values: shuffle(
+            builder, *values, places
+        )
+
+    return intrinsic(join)
+
+
+def _parting(*parts: Sequence[int]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = [shuffle(builder, values[0], values[0], places) for places in parts]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return intrinsic(lambda _, x: (types.UniTuple(LanesType(x.dtype), 2)(x), generate))
+
+
+# Two vectors of eight as one of sixteen, which takes half the instructions where the machine's vectors are that wide.
+concatenate, halves = _joining(range(2 * WIDTH)), _parting(range(WIDTH), range(WIDTH, 2 * WIDTH))
+interleave = _joining([side + lane for lane in range(WIDTH) for side in (0, WIDTH)])
+deinterleave = _parting(range(0, 2 * WIDTH, 2), range(1, 2 * WIDTH, 2))
 
 
 @intrinsic
@@ -144,18 +168,28 @@ def is_zero(x: Lanes) -> bool:
 
 
 def emit_transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """Emit code that transposes 16 vectors of 16 numbers, by shuffles that are single instructions on x86 and Arm."""
-    quarters = range(0, 16, 4)
-    # Within each quarter, four rows at a time are interleaved by single numbers, and then by pairs.
-    for step, low, high in ((1, (0, 16, 1, 17), (2, 18, 3, 19)), (2, (0, 1, 16, 17), (2, 3, 18, 19))):
-        patterns = [[start + place for start in quarters for place in half] for half in (low, high)]
-        pairs = [(rows[i], rows[i + step]) for i in range(16) if not i & step]
-        rows = [_shuffle(builder, a, b, pattern) for a, b in pairs for pattern in patterns]
-    # Then whole quarters change places.
-    for step in (4, 8):
-        patterns = [[side + (i + 16 - step if i & step else i) for i in range(16)] for side in (0, step)]
-        rows = [_shuffle(builder, rows[i & ~step], rows[i | step], patterns[bool(i & step)]) for i in range(16)]
+    """Emit code that transposes 8 or 16 vectors of that width, by shuffles that are single instructions."""
+    n = len(rows)
+    # Within each run of four lanes, four rows at a time are interleaved by single numbers, and then by pairs.
+    for step, low, high in ((1, (0, n, 1, n + 1), (2, n + 2, 3, n + 3)), (2, (0, 1, n, n + 1), (2, 3, n + 2, n + 3))):
+        patterns = [[start + place for start in range(0, n, 4) for place in half] for half in (low, high)]
+        pairs = [(rows[i], rows[i + step]) for i in range(n) if not i & step]
+        rows = [shuffle(builder, a, b, pattern) for a, b in pairs for pattern in patterns]
+    # Then whole runs change places.
+    for step in range(4, n // 2 + 1, 4):
+        patterns = [[side + (i + n - step if i & step else i) for i in range(n)] for side in (0, step)]
+        rows = [shuffle(builder, rows[i & ~step], rows[i | step], patterns[bool(i & step)]) for i in range(n)]
     return rows
+
+
+@intrinsic
+def transposed(_: Any, rows: Any) -> Any:
+    """Transpose a tuple of as many vectors as each has lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_tuple(builder, rows, emit_transposed(builder, cgutils.unpack_tuple(builder, values[0])))
+
+    return rows(rows), generate
 
 
 # The C library's exp and log take one number at a time. For float32, the functions below work on the bits.

@@ -8,10 +8,19 @@ import numpy as np
 
 from sb3_ext.compiled.frames import Frame
 from sb3_ext.compiled.lanes import exp, full_like, kernel, magnitude, where
-from sb3_ext.compiled.matrices import add, add_product, dot, fill, softmax_backward, square
+from sb3_ext.compiled.matrices import (
+    add,
+    add_dots,
+    add_linear_backward,
+    add_product,
+    dot,
+    fill,
+    softmax_backward,
+    square,
+)
 from sb3_ext.compiled.views import Matrix
 from sb3_ext.dnc.addressing import MASK_FLOOR, USAGE_FLOOR, WEIGHT_FLOOR
-from sb3_ext.dnc.compiled.forward import columns_of
+from sb3_ext.dnc.compiled.forward import BAND, columns_of
 
 
 @kernel
@@ -30,7 +39,7 @@ def control(old: Frame, new: Frame, d_old: Frame, d_new: Frame, weight: np.ndarr
             d_gates[k, 3 * size + j] = d_hidden[k, j] * cell_tanh * o * (1 - o)
             d_old.cell[k, j] = d_cell * f
         start, stop = columns_of(new, k)
-        add_product(d_inputs[:, start:stop], d_gates[k : k + 1], weight[:, start:stop])
+        add_linear_backward(d_inputs[:, start:stop], d_gates[k : k + 1], weight[:, start:stop])
         d_below = d_hidden[k - 1 : k] if k else d_old.flat_reads
         add(d_below, d_inputs[:, stop - size - d_below.shape[1] : stop - size])
         add(d_old.hidden[k : k + 1], d_inputs[:, stop - size : stop])
@@ -44,8 +53,10 @@ def access(
     heads = new.reads.shape[0]
     _read(new, d_new)
     _content(new.memory, d_new.memory, new, d_new, heads - heads, heads, spare.memory)
-    _follow_links(old, new, d_old, d_new)
-    _link(old, new, d_old, d_new)
+    _sharpen(new, d_new)
+    for first in range(0, len(new.link), BAND):
+        _link(old, new, d_old, d_new, first, min(first + BAND, len(new.link)))
+    _precedence(old, new, d_old, d_new)
     _write(old, new, d_old, d_new, wipe_freed)
     _content(old.memory, d_old.memory, new, d_new, heads, heads + 1, spare.memory)
     _allocation(new, d_new)
@@ -57,7 +68,7 @@ def access(
 def _read(new: Frame, d_new: Frame) -> None:
     d_weights, d_linked, d_content, modes = d_new.read_weights, d_new.linked, d_new.content, new.read_modes
     heads = len(d_weights)
-    add_product(d_weights, d_new.reads, new.memory.T)
+    add_dots(d_weights, d_new.reads, new.memory)
     add_product(d_new.memory, new.read_weights.T, d_new.reads)
     for r in range(heads):
         d_new.read_modes[r, 0] = dot(d_weights, r, new.linked, r)
@@ -107,8 +118,8 @@ def _content(memory: Matrix, d_memory: Matrix, new: Frame, d_new: Frame, first: 
 
 
 @kernel
-def _follow_links(old: Frame, new: Frame, d_old: Frame, d_new: Frame) -> None:
-    followed, d_followed, d_sharpened, heads = new.followed, d_new.followed, d_new.sharpened, len(old.read_weights)
+def _sharpen(new: Frame, d_new: Frame) -> None:
+    followed, d_followed, d_sharpened = new.followed, d_new.followed, d_new.sharpened
     softmax_backward(new.sharpened, d_sharpened)
     for k in range(len(d_sharpened)):
         exponent, d_new.sharpness[0, k] = new.sharpness[0, k], dot(d_sharpened, k, new.logarithms, k)
@@ -116,23 +127,20 @@ def _follow_links(old: Frame, new: Frame, d_old: Frame, d_new: Frame) -> None:
             weight = followed[k, n]
             grad = d_sharpened[k, n] * exponent / (magnitude(weight) + WEIGHT_FLOOR)
             d_followed[k, n] = where(weight <= 0, where(weight < 0, 0 - grad, 0), grad)
-    add_product(d_old.read_weights, d_followed[:heads], new.link.T)
-    add_product(d_old.read_weights, d_followed[heads:], new.link)
-    add_product(d_new.link, old.read_weights.T, d_followed[:heads])
-    add_product(d_new.link, d_followed[heads:].T, old.read_weights)
 
 
 @kernel
-def _link(old: Frame, new: Frame, d_old: Frame, d_new: Frame) -> None:
-    old_link, weights, precedence = old.link, new.write_weights, old.precedence
+def _link(old: Frame, new: Frame, d_old: Frame, d_new: Frame, first: int, stop: int) -> None:
+    old_link, weights, precedence, read_weights = old.link, new.write_weights, old.precedence, old.read_weights
     d_link, d_old_link, d_weights, d_precedence = d_new.link, d_old.link, d_new.write_weights, d_old.precedence
-    unwritten, d_unwritten = full_like(weights[0, 0], 1), dot(d_new.precedence, 0, precedence, 0)
-    for i in range(len(d_link)):
-        unwritten -= weights[0, i]
-    for i in range(len(d_link)):
-        own, d_own = weights[0, i], d_new.precedence[0, i] - d_unwritten
-        d_precedence[0, i] += unwritten * d_new.precedence[0, i]
-        d_link[i, i] = full_like(own, 0)
+    d_backward, d_forward = d_new.followed[: len(read_weights)], d_new.followed[len(read_weights) :, first:stop]
+    add_dots(d_old.read_weights[:, first:stop], d_backward, new.link[first:stop])
+    add_product(d_old.read_weights, d_forward, new.link[first:stop])
+    add_product(d_link[first:stop], read_weights[:, first:stop].T, d_backward)
+    add_product(d_link[first:stop], d_forward.T, read_weights)
+    for i in range(max(first, 0), stop):
+        own, d_own = weights[0, i], full_like(weights[0, i], 0)
+        d_link[i, i] = d_own
         for j in range(len(d_link)):
             grad, was = d_link[i, j], old_link[i, j]
             d_old_link[i, j] = grad * (1 - own - weights[0, j])
@@ -140,6 +148,17 @@ def _link(old: Frame, new: Frame, d_old: Frame, d_new: Frame) -> None:
             d_weights[0, j] -= grad * was
             d_precedence[0, j] += grad * own
         d_weights[0, i] += d_own
+
+
+@kernel
+def _precedence(old: Frame, new: Frame, d_old: Frame, d_new: Frame) -> None:
+    weights, d_unwritten = new.write_weights, dot(d_new.precedence, 0, old.precedence, 0)
+    unwritten = full_like(d_unwritten, 1)
+    for i in range(weights.shape[1]):
+        unwritten -= weights[0, i]
+    for i in range(weights.shape[1]):
+        d_new.write_weights[0, i] += d_new.precedence[0, i] - d_unwritten
+        d_old.precedence[0, i] += unwritten * d_new.precedence[0, i]
 
 
 @kernel
@@ -208,4 +227,4 @@ def _interface(new: Frame, d_new: Frame, weight: np.ndarray) -> None:
     for j in range(oneplus.shape[1]):
         d_new.oneplus[0, j] *= 1 - exp(1 - oneplus[0, j])
     softmax_backward(new.read_modes, d_new.read_modes)
-    add_product(d_new.hidden[-1:], d_new.interface, weight[:, :])
+    add_linear_backward(d_new.hidden[-1:], d_new.interface, weight[:, :])

@@ -4,9 +4,12 @@ import numpy as np
 
 from sb3_ext.compiled.frames import Frame
 from sb3_ext.compiled.lanes import full_like, kernel, log, magnitude, sigmoid, softplus, sqrt, tanh, where
-from sb3_ext.compiled.matrices import add_product, assign, dot, fill, softmax, square
+from sb3_ext.compiled.matrices import add_dots, add_linear, add_product, assign, dot, fill, softmax, square
 from sb3_ext.compiled.views import Matrix
 from sb3_ext.dnc.addressing import MASK_FLOOR, NORM_FLOOR, USAGE_FLOOR, WEIGHT_FLOOR
+
+BAND = 8
+"""The rows of the link matrix that go through all of their work together, while they are in the fastest cache."""
 
 
 @kernel
@@ -29,7 +32,7 @@ def control(old: Frame, new: Frame, weight: np.ndarray, bias: np.ndarray) -> Non
         below = hidden[k - 1 : k] if k else old.flat_reads
         assign(inputs[:, stop - size - below.shape[1] : stop - size], below)
         assign(inputs[:, stop - size : stop], old.hidden[k : k + 1])
-        add_product(gates[k : k + 1], inputs[:, start:stop], weight[:, start:stop].T)
+        add_linear(gates[k : k + 1], inputs[:, start:stop], weight[:, start:stop])
         for j in range(size):
             i, f = sigmoid(gates[k, j]), sigmoid(gates[k, size + j])
             g, o = tanh(gates[k, 2 * size + j]), sigmoid(gates[k, 3 * size + j])
@@ -49,8 +52,11 @@ def access(old: Frame, new: Frame, spare: Frame, weight: np.ndarray, bias: np.nd
     _allocation(new)
     _content(old.memory, new, heads, heads + 1, spare.memory)
     _write(old, new, wipe_freed)
-    _link(old, new)
-    _follow_links(old, new)
+    _precedence(old, new)
+    fill(new.followed, 0.0)
+    for first in range(0, len(new.link), BAND):
+        _link(old, new, first, min(first + BAND, len(new.link)))
+    _sharpen(new)
     _content(new.memory, new, heads - heads, heads, spare.memory)
     _read(new)
 
@@ -60,7 +66,7 @@ def _interface(new: Frame, weight: np.ndarray, bias: np.ndarray) -> None:
     """Compute the interface vector and ``Layer._activate``."""
     sigmoids, oneplus = new.sigmoids, new.oneplus
     assign(new.interface, bias)
-    add_product(new.interface, new.hidden[-1:], weight[:, :].T)
+    add_linear(new.interface, new.hidden[-1:], weight[:, :])
     for j in range(sigmoids.shape[1]):
         sigmoids[0, j] = sigmoid(sigmoids[0, j])
     for j in range(oneplus.shape[1]):
@@ -108,8 +114,8 @@ def _content(memory: Matrix, new: Frame, first: int, stop: int, squares: Matrix)
     square(squares, memory)
     fill(cosines[first:stop], 0.0)
     fill(cell_scales[first:stop], NORM_FLOOR)
-    add_product(cosines[first:stop], masked[first:stop], memory.T)
-    add_product(cell_scales[first:stop], mask_sq[first:stop], squares.T)
+    add_dots(cosines[first:stop], masked[first:stop], memory)
+    add_dots(cell_scales[first:stop], mask_sq[first:stop], squares)
     for r in range(first, stop):
         key_scale, strength = 1 / sqrt(dot(masked, r, keys, r) + NORM_FLOOR), new.strengths[0, r]
         new.key_scales[0, r] = key_scale
@@ -135,27 +141,33 @@ def _write(old: Frame, new: Frame, wipe_freed: bool) -> None:
 
 
 @kernel
-def _link(old: Frame, new: Frame) -> None:
-    """Compute ``next_link`` and ``next_precedence``."""
-    link, old_link, weights, precedence = new.link, old.link, new.write_weights, old.precedence
-    unwritten = full_like(weights[0, 0], 1)
-    for i in range(len(link)):
-        own = weights[0, i]
-        unwritten -= own
-        for j in range(len(link)):
-            link[i, j] = (1 - own - weights[0, j]) * old_link[i, j] + own * precedence[0, j]
-        link[i, i] = full_like(own, 0)
-    for i in range(len(link)):
-        new.precedence[0, i] = unwritten * precedence[0, i] + weights[0, i]
+def _precedence(old: Frame, new: Frame) -> None:
+    """Compute ``next_precedence``."""
+    weights, unwritten = new.write_weights, full_like(new.write_gate[0, 0], 1)
+    for i in range(weights.shape[1]):
+        unwritten -= weights[0, i]
+    for i in range(weights.shape[1]):
+        new.precedence[0, i] = unwritten * old.precedence[0, i] + weights[0, i]
 
 
 @kernel
-def _follow_links(old: Frame, new: Frame) -> None:
-    """Compute ``follow_links``, and ``sharpen`` if the layer has that option."""
-    followed, logarithms, sharpened, heads = new.followed, new.logarithms, new.sharpened, len(old.read_weights)
-    fill(followed, 0.0)
-    add_product(followed[:heads], old.read_weights, new.link)
-    add_product(followed[heads:], old.read_weights, new.link.T)
+def _link(old: Frame, new: Frame, first: int, stop: int) -> None:
+    """Compute the rows ``first:stop`` of ``next_link``, and add their share of ``follow_links``."""
+    link, old_link, weights, precedence = new.link, old.link, new.write_weights, old.precedence
+    for i in range(max(first, 0), stop):
+        own = weights[0, i]
+        for j in range(len(link)):
+            link[i, j] = (1 - own - weights[0, j]) * old_link[i, j] + own * precedence[0, j]
+        link[i, i] = full_like(own, 0)
+    followed, read_weights, heads = new.followed, old.read_weights, len(old.read_weights)
+    add_product(followed[:heads], read_weights[:, first:stop], link[first:stop])
+    add_dots(followed[heads:, first:stop], read_weights, link[first:stop])
+
+
+@kernel
+def _sharpen(new: Frame) -> None:
+    """Compute ``sharpen``, if the layer has that option."""
+    followed, logarithms, sharpened = new.followed, new.logarithms, new.sharpened
     for k in range(len(sharpened)):
         exponent = new.sharpness[0, k]
         for n in range(followed.shape[1]):

@@ -43,6 +43,8 @@ def _fields(sizes: Sizes) -> dict[str, tuple[int, int, int]]:
     return fields | {
         "everything": (0, 1, end),
         "state": stretch("hidden", "keys"),
+        "before_memory": stretch("hidden", "memory"),
+        "after_link": (fields["precedence"][0], 1, end - fields["precedence"][0]),
         "flat_reads": stretch("reads", "memory"),
         "interface": stretch("keys", "controller_inputs"),
         "sigmoids": stretch("erase_vector", "strengths"),

@@ -102,9 +102,16 @@ class CompiledStep:
         self.shapes = (batch_size, sizes.input_size), (batch_size,), (batch_size, sizes.state_size)
 
     def __call__(self, inputs: np.ndarray, state: np.ndarray, resets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the outputs, ``[B, output_size]``, and the next state, ``[B, state_size]``."""
+        """Return the outputs, ``[B, output_size]``, and the next state, ``[B, state_size]``.
+
+        A state may have further columns. The next one then has them too, for the caller to fill.
+        """
         sizes = self.sizes
-        if (inputs.shape, resets.shape, state.shape) != self.shapes:  # the kernel checks no index
+        if (
+            inputs.shape,
+            resets.shape,
+            state[:, : sizes.state_size].shape,
+        ) != self.shapes:  # the kernel checks no index
             raise ValueError(f"The inputs {list(inputs.shape)}, the state {list(state.shape)} and {sizes} do not fit.")
         outputs, after = np.empty((1, len(state), sizes.output_size), np.float32), np.empty(state.shape, np.float32)
         given = tuple(np.ascontiguousarray(part, np.float32) for part in (inputs[None], resets[None, :, None], state))

@@ -88,7 +88,8 @@ def run_backward(table: Array, wipe_freed: bool, weights: Arrays, given: Arrays,
             gather(d_output, d_outputs[t, block, :])
             add(d_new.hidden[-1:], d_output[:, :size])
             add(d_new.flat_reads, d_output[:, size:])
-            fill(d_old.everything, 0.0)
+            fill(d_old.before_memory, 0.0)  # the gradients of the memory and of the links are overwritten
+            fill(d_old.after_link, 0.0)
             if len(new.memory):
                 backward.access(old, new, d_old, d_new, spare, interface_weight, wipe_freed)
             backward.control(old, new, d_old, d_new, weight)
