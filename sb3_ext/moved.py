@@ -8,6 +8,7 @@ from typing import Any
 
 MOVED_MODULES: dict[str, tuple[str, ...]] = {
     "sb3_ext.advil.game": ("sb3_ext.advil.update",),
+    "sb3_ext.alphazero.soap": ("sb3_ext.common.soap",),
     "sb3_ext.common.archives": ("sb3_ext.common.storage.archives",),
     "sb3_ext.common.files": ("sb3_ext.common.storage.files",),
     "sb3_ext.common.logs": ("sb3_ext.common.algorithm",),

@@ -3,7 +3,7 @@
 from sb3_ext.alphazero.alphazero import AlphaZero, Analysis
 from sb3_ext.alphazero.checkpoints import Checkpoints
 from sb3_ext.alphazero.policies import AlphaZeroPolicy, AutoPolicy, LinePolicy, MlpPolicy, ResNetPolicy
-from sb3_ext.alphazero.soap import Soap
+from sb3_ext.common.soap import Soap
 
 __all__ = [
     "AlphaZero",

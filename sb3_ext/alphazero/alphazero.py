@@ -25,12 +25,12 @@ from sb3_ext.alphazero.networks import CellNetwork
 from sb3_ext.alphazero.player import SearchPlayer
 from sb3_ext.alphazero.policies import AlphaZeroPolicy, AutoPolicy, LinePolicy, MlpPolicy, ResNetPolicy
 from sb3_ext.alphazero.replay import PositionBuffer
-from sb3_ext.alphazero.soap import Soap
 from sb3_ext.alphazero.workers import Search, SelfPlayGames
 from sb3_ext.common.algorithm import SeededAlgorithm
 from sb3_ext.common.checks import check_at_least, check_choice, check_positive, check_unit_interval
 from sb3_ext.common.compat import tensors_only, wrap_env
 from sb3_ext.common.schedules import linear
+from sb3_ext.common.soap import Soap
 from sb3_ext.common.storage.files import write_text
 from sb3_ext.common.storage.serialization import decode, encode
 from sb3_ext.common.vec_env import as_vec_env

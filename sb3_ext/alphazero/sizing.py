@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sb3_ext.alphazero.networks import CellNetwork
-from sb3_ext.alphazero.soap import Soap
 from sb3_ext.alphazero.thermometer import find_knots, knots_of
+from sb3_ext.common.soap import Soap
 from sb3_ext.envs.game_env import game_spaces
 from sb3_ext.games import Game, Position
 from sb3_ext.games.game import first_turn

@@ -5,7 +5,8 @@ import torch as th
 from torch import nn
 
 from sb3_ext import AlphaZero
-from sb3_ext.alphazero import Soap, soap
+from sb3_ext.alphazero import Soap
+from sb3_ext.common import soap
 from sb3_ext.common.optim import FusedAdam
 from sb3_ext.games import LineGame, Pig
 from tests.driver import same
