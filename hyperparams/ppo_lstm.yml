@@ -48,7 +48,7 @@ CartPoleNoVel-v1:
   gamma: 0.98
   gae_lambda: 0.9
 
-# The budgets and rollouts of the tasks below are those of dnc_ppo.yml.
+# Where an answer is rewarded at once and changes nothing after it, gamma is 0.
 Recall-v0: &memory
   n_timesteps: 204_800
   n_envs: 64

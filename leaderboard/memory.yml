@@ -1,16 +1,36 @@
 # Tasks that need memory. Five seeds where a run takes under two minutes, and three otherwise.
 seeds: 5
 runs:
+  # DncPPO's defaults, at the budgets of RecurrentPPO's entries.
   - algos: dnc_ppo
+    envs: Recall-v0
+    n_timesteps: 204_800
+    variants: &cores [{}, {policy_kwargs: {core_class: sb3_ext.dnc.LSTM}}]
+  - {algos: dnc_ppo, envs: CartPoleNoVel-v1, n_timesteps: 153_600, variants: *cores}
+  - {algos: dnc_ppo, envs: popgym-RepeatPreviousEasy-v0, n_timesteps: 102_400, variants: *cores}
+  - {algos: dnc_ppo, envs: popgym-AutoencodeEasy-v0, n_timesteps: 197_760, variants: *cores}
+  - {algos: dnc_ppo, envs: Acrobot-v1, n_timesteps: 102_400}
+  - algos: dnc_ppo
+    envs: [popgym-ConcentrationEasy-v0, popgym-RepeatPreviousMedium-v0]
+    n_timesteps: 299_520
+    variants: [{}, {policy_kwargs: {core_class: sb3_ext.dnc.LSTM}}, {policy_kwargs: {history: false}}]
+  - algos: dnc_ppo
+    envs: popgym-CountRecallEasy-v0
+    params: {n_epochs: 2, gamma: null, ent_coef: null}
+    variants: [{policy_kwargs: null}, {policy_kwargs: {core_class: sb3_ext.dnc.LSTM}}]
+
+  # Tasks that were chosen before the defaults, and on which nothing was tuned.
+  - algos: [dnc_ppo, ppo]
     envs:
-      - Recall-v0
-      - CartPoleNoVel-v1
-      - popgym-RepeatPreviousEasy-v0
-      - popgym-AutoencodeEasy-v0
-      - popgym-CountRecallEasy-v0
-      - popgym-ConcentrationEasy-v0
-      - popgym-RepeatPreviousMedium-v0
-    variants: [{}, {policy_kwargs: {core_class: sb3_ext.dnc.LSTM}}]
+      - popgym-CountRecallMedium-v0
+      - popgym-MineSweeperMedium-v0
+      - popgym-MultiarmedBanditMedium-v0
+      - popgym-RepeatFirstMedium-v0
+    n_timesteps: 600_000
+
+  # The two tasks that have an entry.
+  - {algos: dnc_ppo, envs: [MiniGrid-MemoryS11-v0, popgym-CountRecallEasy-v0], seeds: 3}
+
   - {algos: ppo, envs: [Recall-v0, CartPoleNoVel-v1, popgym-RepeatPreviousEasy-v0], params: {compiled: false}}
   - {algos: ppo_lstm, envs: [Recall-v0, popgym-RepeatPreviousEasy-v0]}
   - algos: ppo_lstm

@@ -69,6 +69,10 @@ class RunningStandardizer(nn.Module):
         """Invert ``forward``, apart from its clipping."""
         return th.addcmul(self.mean, x, (self.var + 1e-8).sqrt_())
 
+    def affine(self) -> tuple[Tensor, Tensor]:
+        """Return what ``forward`` subtracts, and what it then multiplies by."""
+        return self.mean, (self.var + 1e-8).rsqrt_()
+
 
 class UnitFreeStandardizer(RunningStandardizer):
     """A standardizer whose outputs do not depend on the inputs' units, because it adds no epsilon to the variance.
@@ -96,6 +100,12 @@ class UnitFreeStandardizer(RunningStandardizer):
 
     def forward(self, x: Tensor) -> Tensor:
         return th.where(self.binary, x, (x - self.mean).mul_(self.var.rsqrt())).clamp_(-self.CLIP, self.CLIP)
+
+    def restore(self, x: Tensor) -> Tensor:
+        return th.where(self.binary, x, th.addcmul(self.mean, x, self.var.sqrt()))
+
+    def affine(self) -> tuple[Tensor, Tensor]:
+        return th.where(self.binary, 0, self.mean), th.where(self.binary, 1, self.var.rsqrt())
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         if f"{prefix}var" in state_dict and f"{prefix}binary" not in state_dict:  # saved by a RunningStandardizer

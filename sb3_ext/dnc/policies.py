@@ -1,5 +1,8 @@
 """DncPPO's policies: an actor and a critic on one recurrent core."""
 
+from collections import namedtuple
+from functools import cache
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,15 +11,18 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, NatureCNN
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from sb3_ext.common.checks import check_sizes
+from sb3_ext.common.checks import check_at_least, check_sizes
 from sb3_ext.common.encoder import Encoder
-from sb3_ext.common.mlp import RunningStandardizer, make_mlp
+from sb3_ext.common.mlp import RunningStandardizer, UnitFreeStandardizer, make_mlp
 from sb3_ext.common.nests import flatten
 from sb3_ext.common.optim import FusedAdam
 from sb3_ext.common.policies import ExtPolicy
 from sb3_ext.dnc.actions import Choices, Gaussian
 from sb3_ext.dnc.cores import DNC, Core
+from sb3_ext.dnc.history import History, Past
+from sb3_ext.dnc.layout import split
 
 LARGEST_FEATURE = 1e15  # sums of such squares are still float32 numbers
 
@@ -25,7 +31,8 @@ class DncPolicy(ExtPolicy):
     """A recurrent actor-critic policy. ``MlpPolicy`` is another name for it.
 
     An observation passes through a features extractor, a linear embedding, a preprocessor and the recurrent core. One
-    linear layer then gives the action distribution, and another the value.
+    linear layer then gives the action distribution, and another the value. ``DncPPO`` turns ``unit_free`` and
+    ``history`` on, and chooses another optimizer and other sizes for the DNC.
 
     :param observation_space: the environment's observation space, with any nests flattened to one ``Dict``
     :param action_space: a ``Box``, ``Discrete``, ``MultiDiscrete`` or ``MultiBinary`` space
@@ -39,18 +46,28 @@ class DncPolicy(ExtPolicy):
     :param core_kwargs: the arguments of ``core_class`` after its input size, such as ``n_cells``
     :param standardize: whether to scale the features by their running mean and standard deviation, which are saved with
         the weights. It applies to vectors of real numbers that come through an extractor without parameters.
-    :param log_std_init: the initial logarithm of the standard deviation of ``Box`` actions
+    :param log_std_init: the initial logarithm of the standard deviation of ``Box`` actions. None starts the deviation
+        at 1, or with ``unit_free`` at half the distance between the bounds.
     :param features_extractor_class: the features extractor. None takes SB3's ``CombinedExtractor`` for a ``Dict``, and
         otherwise ``NatureCNN`` in ``CnnPolicy`` and ``FlattenExtractor`` in the other policies.
     :param features_extractor_kwargs: more arguments for the features extractor
     :param normalize_images: whether to divide images by 255
-    :param optimizer_class: the optimizer, by default Adam in a single fused call
+    :param optimizer_class: the optimizer. None is Adam in a single fused call.
     :param optimizer_kwargs: more arguments for the optimizer, such as ``weight_decay``
+    :param unit_free: whether features and returns of any scale and offset are standardized alike, and ``Box`` actions
+        are measured by their bounds
+    :param history: whether the core also reads the last action and the time since the episode began. The next three
+        arguments apply only with it.
+    :param window: the number of earlier steps that heads can read by their lag, as in "31 steps ago". 0 has no heads.
+    :param outcome_size: the numbers that each option of a discrete action keeps of what followed when it was last
+        chosen. They add a term to its logit. 0 keeps none.
+    :param keep_seen: whether the core also reads which of the features have been 1 in the episode, such as the things
+        in a one-hot view. None does so if they outnumber ``embedding_size`` and the extractor has no parameters.
     """
 
     own_arguments = (
         "net_arch activation_fn embedding_size preprocessor_class preprocessor_kwargs core_class core_kwargs "
-        "standardize log_std_init"
+        "standardize log_std_init unit_free history window outcome_size keep_seen"
     )
 
     def __init__(
@@ -66,12 +83,17 @@ class DncPolicy(ExtPolicy):
         core_class: type[Core] = DNC,
         core_kwargs: dict[str, Any] | None = None,
         standardize: bool = True,
-        log_std_init: float = 0.0,
+        log_std_init: float | None = None,
         features_extractor_class: type[BaseFeaturesExtractor] | None = None,
         features_extractor_kwargs: dict[str, Any] | None = None,
         normalize_images: bool = True,
-        optimizer_class: type[th.optim.Optimizer] = FusedAdam,
+        optimizer_class: type[th.optim.Optimizer] | None = None,
         optimizer_kwargs: dict[str, Any] | None = None,
+        unit_free: bool = False,
+        history: bool = False,
+        window: int = 64,
+        outcome_size: int = 8,
+        keep_seen: bool | None = None,
     ) -> None:
         is_dict = isinstance(observation_space, spaces.Dict)
         super().__init__(
@@ -79,7 +101,7 @@ class DncPolicy(ExtPolicy):
             action_space,
             features_extractor_class or (CombinedExtractor if is_dict else self.default_extractor),
             features_extractor_kwargs,
-            optimizer_class=optimizer_class,
+            optimizer_class=optimizer_class or FusedAdam,
             optimizer_kwargs=optimizer_kwargs,
             normalize_images=normalize_images,
         )
@@ -87,28 +109,32 @@ class DncPolicy(ExtPolicy):
         self.preprocessor_class, self.preprocessor_kwargs = preprocessor_class, preprocessor_kwargs
         self.core_class, self.core_kwargs = core_class, core_kwargs
         self.standardize, self.log_std_init = standardize, log_std_init
+        self.unit_free, self.history = unit_free, history
+        self.window, self.outcome_size, self.keep_seen = window, outcome_size, keep_seen
         check_sizes(embedding_size=embedding_size)
+        check_at_least(0, window=window, outcome_size=outcome_size)
         if not (isinstance(core_class, type) and issubclass(core_class, Core)):
             raise ValueError(f"core_class is {core_class!r}, but it must be a subclass of sb3_ext.dnc.Core.")
 
-        self.encoder = Encoder(self, standardize)
+        self.encoder = Encoder(self, standardize, UnitFreeStandardizer if unit_free else RunningStandardizer)
         self.embedding = nn.Linear(self.encoder.size, embedding_size)
         self.preprocessor = self._make_preprocessor()
         self.core = core_class(self._preprocessed_width(), **core_kwargs or {})
-        self.distribution = (
-            Gaussian(action_space, log_std_init) if isinstance(action_space, spaces.Box) else Choices(action_space)
-        )
+        box = action_space if isinstance(action_space, spaces.Box) else None
+        self.distribution = Choices(action_space) if box is None else Gaussian(box, log_std_init, unit_free)
         self.action_net = nn.Linear(self.core.output_size, self.distribution.n_outputs)
         self.value_net = nn.Linear(self.core.output_size, 1)
         # The critic learns standardized returns, or its loss would drown the actor's in the shared core.
-        self.return_scale = RunningStandardizer(1)
+        self.return_scale = _ReturnScale() if unit_free else RunningStandardizer(1)
         own_layers = self.preprocessor.modules() if preprocessor_class is None else ()
         for layer in (self.embedding, *own_layers, self.action_net, self.value_net):
             if isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
+        self.history_net = self._make_history() if history else None
+        self._past_size = 0 if self.history_net is None else sum(map(prod, self.history_net.shapes))
         rate: dict[str, Any] = {"lr": lr_schedule(1)}
-        self.optimizer = optimizer_class(self.parameters(), **rate, **self.optimizer_kwargs)
+        self.optimizer = self.optimizer_class(self.parameters(), **rate, **self.optimizer_kwargs)
 
     def _make_preprocessor(self) -> nn.Module:
         """Build the default MLP or the user's module, and refuse arguments that do not go together."""
@@ -127,6 +153,13 @@ class DncPolicy(ExtPolicy):
         if self.net_arch is not None:
             raise ValueError("net_arch shapes the default preprocessor, so it cannot go with a preprocessor_class.")
         return self.preprocessor_class(**self.preprocessor_kwargs or {})
+
+    def _make_history(self) -> History:
+        encoder, is_discrete = self.encoder, isinstance(self.distribution, Choices)
+        is_wide = encoder.size > self.embedding_size and not encoder.learns
+        n_features = encoder.size if (is_wide if self.keep_seen is None else self.keep_seen) else 0
+        widths = self.distribution.n_outputs, self.embedding_size, self.core.output_size
+        return History(*widths, self.window, self.outcome_size if is_discrete else 0, n_features)
 
     def _preprocessed_width(self) -> int:
         """Find the width of the preprocessor's output by trying it on a batch."""
@@ -153,24 +186,110 @@ class DncPolicy(ExtPolicy):
         return self.encoder.unscaled(obs).clamp(-LARGEST_FEATURE, LARGEST_FEATURE)
 
     def forward(
-        self, obs: PyTorchObs, state: Tensor, episode_starts: Tensor, action_masks: Tensor | None = None
+        self,
+        obs: PyTorchObs,
+        state: Tensor,
+        episode_starts: Tensor,
+        action_masks: Tensor | None = None,
+        actions: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Run the actor and the critic on T steps of B sequences.
 
         :param obs: the observations, ``[T * B, ...]`` in time-major order
-        :param state: the core's packed state before the first step, ``[B, n_layers, state_size]``
+        :param state: the packed state before the first step, from ``pack``. The core's alone means an empty history.
         :param episode_starts: booleans, ``[T, B]``, true where the state is reset before the step
         :param action_masks: true for the allowed options, ``[T * B, options]``, or None to allow all
+        :param actions: the action that was taken at each step, ``[T * B, parts]``, which a policy with a history reads
+            at the next. None leaves them blank: after a single step, ``remember`` fills in the action.
         :return: the parameters that the methods of ``distribution`` take, ``[T * B, ...]``; the standardized values,
             ``[T * B]``, which ``return_scale.restore`` turns into returns; and the packed state after the last step
         """
-        features = self.features(obs)
-        if self.encoder.standardizer is not None:
-            features = self.encoder.standardizer(features)
-        inputs = self.preprocessor(self.embedding(features)).unflatten(0, episode_starts.shape)
+        features, history, standardizer = self.features(obs), self.history_net, self.encoder.standardizer
+        x = self.embedding(features if standardizer is None else standardizer(features))
+        x = x.unflatten(0, episode_starts.shape)
+        if history is not None:
+            taken = (
+                x.new_zeros(len(features), self.distribution.n_outputs)
+                if actions is None
+                else self.distribution.encode(actions)
+            )
+            features, taken = (part.unflatten(0, episode_starts.shape) for part in (features, taken))
+            x, steps = history.recall(features, x, self._past(state), episode_starts, taken)
+            state = state[:, :, : self.core.state_size]
+        inputs = self.preprocessor(x.flatten(0, 1)).unflatten(0, episode_starts.shape)
         outputs, state = self.core.unroll(inputs, state, episode_starts)
-        outputs = outputs.flatten(0, 1)
-        return self.distribution(self.action_net(outputs), action_masks), self.value_net(outputs)[:, 0], state
+        logits = self.action_net(outputs)
+        if history is not None:
+            scores, past = history.score(outputs, steps)
+            logits, state = logits + scores, _join(state, th.cat([part.flatten(1) for part in past], dim=1))
+        return self.distribution(logits.flatten(0, 1), action_masks), self.value_net(outputs).flatten(), state
+
+    def _past(self, state: Tensor) -> Past[Tensor]:
+        flat = state[:, 0, self.core.state_size :]
+        return split(F.pad(flat, (0, self._past_size - flat.shape[1])), self.history_net.shapes)  # type: ignore[union-attr]
+
+    @property
+    def has_statistics(self) -> bool:
+        """Whether ``observe`` has anything to do.
+
+        :return: true if some input is standardized
+        """
+        return self.encoder.standardizer is not None or bool(self.history_net and self.history_net.seen)
+
+    @th.no_grad()
+    def observe(self, obs: PyTorchObs, state: Tensor, episode_starts: Tensor) -> None:
+        """Add T steps of B sequences to the statistics by which inputs are standardized.
+
+        :param obs: the observations, ``[T * B, ...]`` in time-major order
+        :param state: the packed state before the first step
+        :param episode_starts: booleans, ``[T, B]``, true where the state is reset before the step
+        """
+        history, standardizer = self.history_net, self.encoder.standardizer
+        if standardizer is not None:
+            standardizer.update(self.features(obs))
+        if history is not None and history.seen is not None:
+            features = self.features(obs).unflatten(0, episode_starts.shape)
+            history.seen.observe(features, self._past(state).seen, episode_starts)
+
+    def remember(self, state: Tensor, actions: Tensor) -> None:
+        """Write the actions that were chosen into the state that a step returned, if the policy has a history.
+
+        :param state: the packed state, which is changed in place
+        :param actions: flat actions, ``[B, parts]``
+        """
+        if self.history_net is not None:
+            first = self.core.state_size + 1
+            state[:, :, first : first + self.distribution.n_outputs] = self.distribution.encode(actions)[:, None]
+
+    def pack(self, state: Any, batch_size: int) -> Tensor:
+        """Check a state, and join its parts into one tensor.
+
+        :param state: a tuple of tensors or arrays, as ``unpack`` gives it, or None for zeros
+        :param batch_size: the number of sequences, B
+        :return: the packed state, ``[B, n_layers, size]``: that of the core, and then the history
+        """
+        if self.history_net is None:
+            return self.core.pack(state, batch_size)
+        if state is None or len(state) == len(self.core.state_shapes):
+            return F.pad(self.core.pack(state, batch_size), (0, self._past_size))
+        packed = self.core.pack(state[:-1], batch_size)
+        past = th.as_tensor(state[-1], dtype=packed.dtype, device=packed.device)
+        if past.shape != (batch_size, self._past_size):
+            raise ValueError(
+                f"The state is from another model: its history has the shape {list(past.shape)}, "
+                f"and this one's has {[batch_size, self._past_size]}."
+            )
+        return _join(packed, past)
+
+    def unpack(self, state: Tensor) -> Any:
+        """Split a packed state into its parts.
+
+        :param state: the packed state, ``[B, n_layers, size]``
+        :return: a named tuple of views: the parts of the core's state and, if the policy has one, ``history``
+        """
+        own = self.core.state_size
+        parts = self.core.unpack(state[:, :, :own])
+        return parts if self.history_net is None else _with_history(parts._fields)(*parts, state[:, 0, own:])
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         raise NotImplementedError("A recurrent policy needs its state: call predict.")
@@ -190,7 +309,7 @@ class DncPolicy(ExtPolicy):
         :param episode_start: a flag for each observation, ``[B]``, true where the state is reset first, or None
         :param deterministic: whether to take the most likely action instead of sampling
         :param action_masks: true for the options that may be chosen, as in sb3-contrib, or None to allow all
-        :return: the actions, and the state for the next call: the core's named tuple, such as ``DncState``, of arrays
+        :return: the actions, and the state for the next call: a named tuple of arrays, as ``unpack`` describes it
         """
         self.set_training_mode(False)
         if isinstance(self.observation_space, spaces.Dict):
@@ -201,7 +320,7 @@ class DncPolicy(ExtPolicy):
                 raise ValueError(f"The observation does not have the parts {', '.join(keys)}.")
         obs, is_batch = self.obs_to_tensor(observation)
         size = len(next(iter(obs.values())) if isinstance(obs, dict) else obs)
-        packed = self.core.pack(state, size)
+        packed = self.pack(state, size)
         starts = np.zeros(size) if episode_start is None else np.asarray(episode_start)
         if starts.size != size:
             raise ValueError(f"episode_start has {starts.size} flags, but there are {size} observations.")
@@ -210,7 +329,8 @@ class DncPolicy(ExtPolicy):
             params, _, packed = self.step(obs, packed, starts, masks)
             chosen = self.distribution.mode(params) if deterministic else self.distribution.sample(params, None)
         actions = self.for_env(chosen.cpu().numpy())
-        parts = self.core.unpack(packed.cpu())
+        self.remember(packed, chosen)
+        parts = self.unpack(packed.cpu())
         return actions if is_batch else actions[0, ...], type(parts)(*(part.numpy() for part in parts))
 
     def step(
@@ -219,7 +339,7 @@ class DncPolicy(ExtPolicy):
         """Run ``forward`` for a single step of B episodes, with flags and masks as arrays.
 
         :param obs: the observations, ``[B, ...]``
-        :param state: the core's packed state, ``[B, n_layers, state_size]``
+        :param state: the packed state, from ``pack``
         :param episode_starts: flags, ``[B]``, true where the state is reset first
         :param action_masks: true for the allowed options, ``[B, options]``, or None to allow all
         :return: the distribution's parameters, the standardized values and the next packed state
@@ -255,6 +375,32 @@ class DncPolicy(ExtPolicy):
         actions = actions.reshape(-1, *space.shape)
         clipped = np.clip(actions, space.low, space.high) if isinstance(space, spaces.Box) else actions
         return clipped.astype(space.dtype)
+
+
+class _ReturnScale(UnitFreeStandardizer):
+    """Until it has seen returns, it restores every value to 0, which is the only guess that has no unit."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+        self.binary.zero_()
+        self.var.zero_()
+
+
+def _join(core_state: Tensor, past: Tensor) -> Tensor:
+    """Append the flat history, ``[B, size]``, to the packed state of each of the core's layers."""
+    return th.cat([core_state, past[:, None].expand(-1, core_state.shape[1], -1)], dim=2)
+
+
+@cache
+def _with_history(fields: tuple[str, ...]) -> Any:
+    state = namedtuple("PolicyState", [*fields, "history"])  # type: ignore[misc]
+    state.__reduce__ = lambda self: (_rebuild_state, (fields, tuple(self)))  # type: ignore[method-assign]
+    return state
+
+
+def _rebuild_state(fields: tuple[str, ...], parts: tuple[Any, ...]) -> Any:
+    """Let pickle, which finds no class of that name, build a state."""
+    return _with_history(fields)(*parts)
 
 
 MlpPolicy = DncPolicy

@@ -12,10 +12,12 @@ from torch import nn
 
 from sb3_ext import DncPPO
 from sb3_ext.common.checks import ArgumentError
-from sb3_ext.dnc import LSTM
+from sb3_ext.common.optim import FusedAdam
+from sb3_ext.common.soap import Soap
+from sb3_ext.dnc import LSTM, DncPolicy
 from sb3_ext.dnc.actions import Choices, Gaussian
 from sb3_ext.dnc.stepping import _ArrayStep, make_step
-from tests.toys import ACTIONS, Counter, Masked, Shapes
+from tests.toys import ACTIONS, Aim, Counter, Masked, Shapes
 
 CORE = {"hidden_size": 8, "n_cells": 6, "cell_size": 4, "n_read_heads": 2}
 
@@ -36,7 +38,7 @@ def collect(model):
 @pytest.mark.parametrize("compiled", [True, False])
 def test_every_parameter_gets_a_gradient_and_moves(compiled):
     core = CORE | {"n_layers": 2, "masked_lookup": True, "sharpen_links": True, "compiled": compiled}
-    model = make(Shapes(actions="Box"), policy_kwargs={"core_kwargs": core})
+    model = make(Shapes(actions="Box"), policy_kwargs={"core_kwargs": core, "window": 4}, learning_rate=0.01)
     before = deepcopy(dict(model.policy.named_parameters()))
     model.learn(40)
     for name, parameter in model.policy.named_parameters():
@@ -53,23 +55,25 @@ def test_replayed_log_probabilities_are_the_collected_ones(env):
     model = make(DummyVecEnv([env] * 3)).learn(120)
     seen = 0
     for batch in collect(model).sequences(18, np.random.default_rng(0)):
-        params = model.policy(batch.observations, batch.state, batch.episode_starts, batch.action_masks)[0]
+        params = model.policy(batch.observations, batch.state, batch.episode_starts, batch.action_masks, batch.actions)[
+            0
+        ]
         th.testing.assert_close(model.policy.distribution.log_prob(params, batch.actions), batch.old_log_prob)
         seen += len(batch.actions)
     assert seen == 3 * 4 * 6  # the last sequence of 6 overlaps the one before
 
 
 def test_collection_forgets_at_an_episodes_end():
-    model = make(n_envs=1, policy_kwargs={"standardize": False})
+    model = make(n_envs=1, policy_kwargs={"standardize": False}).learn(140)
     buffer = collect(model)
     assert np.flatnonzero(buffer.episode_starts).tolist() == [0, 7, 14]
-    alone = th.as_tensor(buffer.observations[7:14, 0])
-    values = model.policy(alone, model.policy.core.pack(None, 1), th.zeros(7, 1, dtype=th.bool))[1]
+    alone, actions = (th.as_tensor(part[7:14, 0]) for part in (buffer.observations, buffer.actions))
+    values = model.policy(alone, model.policy.pack(None, 1), th.zeros(7, 1, dtype=th.bool), None, actions)[1]
     th.testing.assert_close(model.policy.return_scale.restore(values), th.as_tensor(buffer.values[7:14, 0]))
 
 
 def test_a_time_limit_bootstraps_with_that_episodes_memory():
-    model = make("Counter-v0", n_envs=1, gamma=0.5)
+    model = make("Counter-v0", n_envs=1, gamma=0.5, policy_kwargs={"unit_free": False})
     buffer = collect(model)
     episode = th.cat([th.as_tensor(buffer.observations[:10, 0]), th.full((1, 2), 0.5)])
     values = model.policy(episode, model.policy.core.pack(None, 1), th.zeros(11, 1, dtype=th.bool))[1]
@@ -79,7 +83,7 @@ def test_a_time_limit_bootstraps_with_that_episodes_memory():
 
 def test_a_rollout_keeps_one_state_for_each_sequence():
     buffer = collect(DncPPO("MlpPolicy", make_vec_env("CartPole-v1", 2), n_steps=128, sequence_length=64))
-    assert [state.untyped_storage().nbytes() for state in buffer.states] == [2 * 1952 * 4] * 2
+    assert [state.untyped_storage().nbytes() for state in buffer.states] == [buffer.states[0].nbytes] * 2
 
 
 @pytest.mark.parametrize("actions", sorted(set(ACTIONS) - {"Tuple"}))
@@ -225,15 +229,53 @@ def test_a_resized_memory_is_saved_so(tmp_path):
     ("env", "policy_kwargs"),
     [
         (Masked, {}),
+        (Masked, {"history": False, "unit_free": False}),
+        (lambda: Shapes("binary"), {"keep_seen": True, "window": 3}),
         (lambda: Shapes("dict", "Box", length=5), {"core_kwargs": CORE | {"n_layers": 2}, "activation_fn": nn.ReLU}),
         (lambda: Shapes("multi", "MultiDiscrete"), {"core_class": LSTM, "core_kwargs": {}, "net_arch": []}),
     ],
 )
 def test_a_rollout_on_arrays_is_that_in_torch(env, policy_kwargs):
-    fast, slow = (make(DummyVecEnv([env] * 3), policy_kwargs=policy_kwargs) for _ in range(2))
+    fast, slow = (
+        make(DummyVecEnv([env] * 3), policy_kwargs=policy_kwargs, learning_rate=0.05).learn(120) for _ in range(2)
+    )
     slow.policy.embedding.register_forward_hook(lambda *_: None)
     assert [isinstance(make_step(model.policy, 3), _ArrayStep) for model in (fast, slow)] == [True, False]
-    first, second = (collect(model.learn(60)) for model in (fast, slow))
+    first, second = collect(fast), collect(slow)
     for name in ("actions", "log_probs", "values", "returns"):
         np.testing.assert_allclose(getattr(first, name), getattr(second, name), atol=1e-3)
     th.testing.assert_close(fast._last_state, slow._last_state, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("n_envs", "n_steps"), [(1, 1024), (3, 320), (16, 64), (64, 64)])
+def test_a_rollout_is_whole_sequences_by_default(n_envs, n_steps):
+    assert DncPPO("MlpPolicy", make_vec_env("CartPole-v1", n_envs)).n_steps == n_steps
+
+
+def test_policy_kwargs_change_only_what_they_name():
+    policy = make(policy_kwargs={"core_kwargs": {"n_cells": 5}, "optimizer_kwargs": {"eps": 1e-3}}).policy
+    sizes, group = policy.core.layers[0].sizes, policy.optimizer.param_groups[0]
+    assert (sizes.n_cells, sizes.n_read_heads, sizes.sharpen_links) == (5, 2, True)
+    assert (type(policy.optimizer), group["eps"], group["weight_decay"]) == (Soap, 1e-3, 0)
+
+
+def test_a_subclass_with_a_forward_of_its_own_gets_no_history():
+    class Own(DncPolicy):
+        def forward(self, obs, state, episode_starts, action_masks=None):
+            return super().forward(obs, state, episode_starts, action_masks)
+
+    policy = make(policy=Own).learn(60).policy
+    assert (policy.history, policy.unit_free, type(policy.optimizer)) == (False, False, FusedAdam)
+
+
+@pytest.mark.parametrize("actions", ["Box", "MultiDiscrete"])
+def test_the_defaults_do_not_care_about_units(actions):
+    models = [make(DummyVecEnv([lambda unit=unit: Aim(actions, unit)] * 3)).learn(180) for unit in (2.0**-20, 2.0**20)]
+    first, second = (model.rollout_buffer for model in models)
+    np.testing.assert_allclose(first.actions, second.actions, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(first.advantages, second.advantages, atol=1e-3)
+
+
+def test_it_seeks_novelty_only_until_the_task_has_told_it_something():
+    silent, telling = (make(env, n_envs=2).learn(200) for env in ("MountainCar-v0", "Shapes-v0"))
+    assert (silent._n_clues, telling._n_clues) == (0, pytest.approx(10, abs=1))

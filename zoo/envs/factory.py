@@ -135,7 +135,8 @@ def _normalize(env: VecEnv, config: RunConfig) -> VecEnv:
     if config.normalize is None:
         return env
     space = env.observation_space
-    defaults: dict[str, Any] = {"gamma": config.model_kwargs.get("gamma", 0.99), "norm_obs": _has_real_numbers(space)}
+    gamma = config.model_kwargs.get("gamma")
+    defaults: dict[str, Any] = {"gamma": 0.99 if gamma is None else gamma, "norm_obs": _has_real_numbers(space)}
     if isinstance(space, spaces.Dict):
         keys = [key for key, part in space.spaces.items() if _has_real_numbers(part)]
         defaults |= {"norm_obs": bool(keys), "norm_obs_keys": keys}

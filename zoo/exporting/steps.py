@@ -53,12 +53,14 @@ class _DncStep(Step):
 
     def __init__(self, policy: DncPolicy) -> None:
         super().__init__(policy)
-        self.first_state = {"core": policy.core.pack(None, 1)}
+        self.first_state = {"core": policy.pack(None, 1)}
 
     def forward(self, obs: Any, masks: Tensor | None, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         no_starts = th.zeros(1, state[0].shape[0], dtype=th.bool)
         distribution, _, packed = self.policy(obs, state[0], no_starts, masks)
-        return self.policy.distribution.mode(distribution), [packed]
+        actions = self.policy.distribution.mode(distribution)
+        self.policy.remember(packed, actions)
+        return actions, [packed]
 
 
 class _OptionStep(Step):
