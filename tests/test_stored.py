@@ -16,7 +16,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.save_util import load_from_zip_file
 
-from sb3_ext import QEP, AlphaZero, MetaController
+from sb3_ext import QEP, AlphaZero, DncPPO, MetaController
 from sb3_ext.alphazero import Soap
 from sb3_ext.common.schedules import linear
 from sb3_ext.common.storage.serialization import decode
@@ -201,6 +201,22 @@ def test_a_qep_of_format_1_can_be_stopped_again(zoo, monkeypatch):
         assert zoo("train --resume run").status == 130
     config = zoo("train --resume run").result["config"]
     assert (config["n_steps"], config["es_noise"], config["advantage_learning"]) == (5, "rank_one", 0)
+
+
+def test_a_dnc_ppo_of_format_1_keeps_the_defaults_that_it_had(zoo):
+    run = FORMATS[0] / "finished/dnc_ppo/CartPole-v1_1"
+    env = gym.make("CartPole-v1")
+    DncPPO.load(run / "CartPole-v1.zip", env, "cpu", {"observation_space": env.observation_space}).learn(8).save(
+        "again"
+    )
+    model = DncPPO.load("again")
+    assert (model.gamma, model.explore_until, model.policy.history) == (0.99, 0, False)
+    assert (model.policy.core.layers[0].sizes.n_read_heads, type(model.policy.optimizer).__name__) == (4, "FusedAdam")
+    for start, vf_coef in ((f"-i '{run}'", 0.1), (f"-conf '{run}/result.json'", 0.5)):
+        config = zoo(f"train {start} -n 8 --final-episodes 2").result["config"]
+        assert (config["vf_coef"], config["policy_kwargs"]["core_kwargs"]["masked_lookup"]) == (vf_coef, False)
+    with_lstm = DncPPO.former_defaults(1, {"policy_kwargs": {"core_class": "sb3_ext.dnc.LSTM"}})
+    assert "core_kwargs" not in with_lstm["policy_kwargs"]
 
 
 def test_an_alphazero_of_format_1_is_not_sized_from_its_game(zoo):

@@ -97,9 +97,6 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
     policy: DncPolicy  # type: ignore[assignment]
     rollout_buffer: SequenceBuffer
     _last_state: Tensor
-    _first_reward: float | None = None
-    _n_clues = 0
-    _reward_noise = _advantage_variance = 0.0
 
     def __init__(
         self,
@@ -127,7 +124,9 @@ class DncPPO(SeededAlgorithm, OnPolicyAlgorithm):
         _init_setup_model: bool = True,
         explore_until: int = 10,
     ) -> None:
-        self.explore_until = explore_until
+        self.explore_until, self._n_clues = explore_until, 0
+        self._first_reward: float | None = None
+        self._reward_noise = self._advantage_variance = 0.0
         self.batch_size, self.sequence_length, self.n_epochs = batch_size, sequence_length, n_epochs
         self.clip_range, self.normalize_advantage, self.target_kl = clip_range, normalize_advantage, target_kl
         super().__init__(

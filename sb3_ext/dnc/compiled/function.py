@@ -106,12 +106,8 @@ class CompiledStep:
 
         A state may have further columns. The next one then has them too, for the caller to fill.
         """
-        sizes = self.sizes
-        if (
-            inputs.shape,
-            resets.shape,
-            state[:, : sizes.state_size].shape,
-        ) != self.shapes:  # the kernel checks no index
+        sizes, shapes = self.sizes, (inputs.shape, resets.shape, state[:, : self.sizes.state_size].shape)
+        if shapes != self.shapes:  # the kernel checks no index
             raise ValueError(f"The inputs {list(inputs.shape)}, the state {list(state.shape)} and {sizes} do not fit.")
         outputs, after = np.empty((1, len(state), sizes.output_size), np.float32), np.empty(state.shape, np.float32)
         given = tuple(np.ascontiguousarray(part, np.float32) for part in (inputs[None], resets[None, :, None], state))

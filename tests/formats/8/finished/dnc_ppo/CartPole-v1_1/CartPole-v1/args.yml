@@ -1,0 +1,17 @@
+eval_freq: -1
+eval_episodes: null
+final_episodes: 3
+final_seed: 2000000000
+n_eval_envs: 3
+save_freq: null
+save_replay_buffer: false
+checkpoint_seconds: 30.0
+tensorboard_log: null
+log_interval: -1
+vec_env: dummy
+device: auto
+num_threads: -1
+verbose: 1
+progress: false
+uuid: false
+truncate_last_trajectory: true
