@@ -1,7 +1,7 @@
-# Imitating a file that others recorded. Copy it first from github.com/HumanCompatibleAI/imitation, where it is
-# tests/testdata/expert_models/cartpole_0/rollouts/final.npz.
-seeds: 5
+# Imitating a file, which this command made:
+#   sb3-zoo record --algo ppo --env CartPole-v1 --stochastic --episodes 3 -o leaderboard/recorded.npz
+seeds: 10
 algos: [advil, bc]
 envs: CartPole-v1
-demos: logs/imitation/cartpole_rollouts.npz
+demos: leaderboard/recorded.npz
 n_demos: [1, 3]

@@ -123,9 +123,10 @@ def shuffle(builder: Any, a: Any, b: Any, places: Sequence[int]) -> Any:
 
 def _joining(places: Sequence[int]) -> Any:
     def join(_: Any, a: Any, b: Any) -> Any:
-        return LanesType(a.dtype, 2 * WIDTH)(a, b), lambda context, builder, _, values: shuffle(
-            builder, *values, places
-        )
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return shuffle(builder, values[0], values[1], places)
+
+        return LanesType(a.dtype, 2 * WIDTH)(a, b), generate
 
     return intrinsic(join)
 

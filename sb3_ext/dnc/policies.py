@@ -393,8 +393,8 @@ def _join(core_state: Tensor, past: Tensor) -> Tensor:
 
 @cache
 def _with_history(fields: tuple[str, ...]) -> Any:
-    state = namedtuple("PolicyState", [*fields, "history"])  # type: ignore[misc]
-    state.__reduce__ = lambda self: (_rebuild_state, (fields, tuple(self)))  # type: ignore[method-assign]
+    state: Any = namedtuple("PolicyState", [*fields, "history"])  # type: ignore[misc]
+    state.__reduce__ = lambda self: (_rebuild_state, (fields, tuple(self)))
     return state
 
 

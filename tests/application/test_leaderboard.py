@@ -1,7 +1,10 @@
 import csv
 import html
+import json
 import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +21,11 @@ def test_rows_are_ranked_by_their_mean_over_seeds(zoo):
     (table,) = zoo("leaderboard logs logs/ppo --json").json["tables"]
     rows = [(row["algo"], row["mean"], row["std"], row["seeds"]) for row in table["rows"]]
     assert rows == [("dqn", 25, None, [0]), ("ppo", 20, pytest.approx(200**0.5), [0, 1])]
-    assert [row["interval"] for row in table["rows"]] == [None, pytest.approx([20 - 127.062, 20 + 127.062], abs=1e-3)]
-    assert " ".join(zoo("leaderboard").out.splitlines()[4].split()) == "2 ppo 20.0 -107.1 to 147.1 1 10.0 2 100 2.0 s"
+    assert [row["interval"] for row in table["rows"]] == [None, [9, 31]]  # 20 ± 127, cut to the episodes' range
+    assert " ".join(zoo("leaderboard").out.splitlines()[4].split()) == "2 ppo 20.0 9.0 to 31.0 10.0 2 100 2.0 s"
+    write("far", "a2c", scores=[-200, 200], score=0)
+    interval = zoo("leaderboard --json").json["tables"][0]["rows"][1]["interval"]
+    assert interval == pytest.approx([20 - 127.062, 20 + 127.062], abs=1e-3)
 
 
 def test_leads_that_are_not_significant_are_named(zoo):
@@ -28,10 +34,51 @@ def test_leads_that_are_not_significant_are_named(zoo):
             write(seed, algo, seed, level + seed)
     assert [row["too_close_to"] for row in zoo("leaderboard --json").json["tables"][0]["rows"]] == [[], [1], [], [3]]
     assert "a2c has the highest mean, but its lead over dqn is not significant." in zoo("leaderboard").out
+    assert "3 seeds are too few to trust an interval" in zoo("leaderboard").out
+    assert "Also too close to call: ppo and sac." in zoo("leaderboard").out
     for seed in range(3):
         write(f"other{seed}", "a2c", seed, 99.8 + seed, config={"gamma": 0.5})
     sentence = "a2c (rank 1) has the highest mean, but its lead over a2c (rank 2) or dqn is not significant."
     assert sentence in zoo("leaderboard").out
+
+
+def test_a_summary_comes_first_and_a_clear_lead_is_called_so(zoo):
+    for env, algo, level in [("A", "qep", 50), ("A", "ppo", 9), ("B", "qep", 9), ("B", "ppo", 9), ("C", "ppo", 0)]:
+        for seed in range(5):
+            write(f"{env}{seed}", algo, seed, level + seed, env=env)
+    lines = zoo("leaderboard").out.splitlines()
+    assert lines[1].startswith(
+        "Given reward. Of 2 tasks on which algorithms met, 1 has a significant leader: qep on 1 of"
+    )
+    verdicts = {
+        "qep leads, and its lead is significant.",
+        "ppo and qep share the highest mean.",
+        "ppo is the only entry.",
+    }
+    assert verdicts <= {*lines}
+
+
+def test_labels_are_words_unless_those_would_be_the_same(zoo):
+    variants = [{"policy_kwargs": {"core_class": "sb3_ext.dnc.LSTM", "history": False}}, {"n_timesteps": 50000}]
+    for number, config in enumerate([*variants, {"env_wrapper": "a.Limit"}, {"env_wrapper": "b.Limit"}]):
+        write(number, score=-number, config=config)
+    shown = zoo("leaderboard").out
+    for label in ("(core LSTM, history off)", "(budget 50,000)", "(env_wrapper:a.Limit)", "(env_wrapper:b.Limit)"):
+        assert f" ppo {label} " in shown
+
+
+@pytest.mark.slow
+def test_a_row_that_was_scored_again_has_no_curve_and_a_command_that_repeats_it(zoo):
+    run = zoo.train("a2c", "Pendulum-v1", "--env-kwargs max_episode_steps:7").folder
+    again = zoo(f"evaluate {run} --env-kwargs g:2.0 --stochastic --episodes 2 --json").json
+    assert again["trained_with"] == {"env_kwargs": {"max_episode_steps": 7}, "deterministic": True}
+    Path("again").mkdir()
+    Path("again/result.json").write_text(json.dumps(again))
+    (row,) = zoo("leaderboard again --json").json["tables"][0]["rows"]
+    assert row["curves"] == {}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    printed = subprocess.check_output(f"{row['command']} --json", shell=True, env=os.environ | {"PATH": path})
+    assert json.loads(printed)["scores"] == again["scores"]
 
 
 def test_only_agents_that_were_given_the_same_are_ranked_together(zoo):
@@ -88,22 +135,22 @@ def test_other_demonstrations_under_one_name_are_not_averaged(zoo):
 
 @pytest.mark.parametrize("columns", ["80", "30"])
 def test_a_narrow_terminal_cuts_no_name_or_number(zoo, monkeypatch, columns):
-    write(1, score=-21, steps=12_345_678, config={"env_wrapper": "a.long.Name" * 9})
+    write(1, score=-21, steps=12_345_678, config={"env_wrapper": "a.long.name" * 9})
     write(1, "hg_dagger", score=-0.011, given={"kind": "reward"})
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", columns)
     shown = zoo("leaderboard").out
-    assert all(text in shown for text in ("hg_dagger", "-0.011", "12,345,678", "2: env_wrapper:" + "a.long.Name" * 9))
+    assert all(text in shown for text in ("hg_dagger", "-0.011", "12,345,678", "2: ppo (wrapper " + "a.long.name" * 9))
 
 
-def test_curves_are_averaged_by_steps_and_by_time(zoo):
-    for seed, points in enumerate([[(1, 0), (3, 4)], [(3, 2), (5, 8)]]):
+def test_curves_are_averaged_only_where_all_their_seeds_were_measured(zoo):
+    for seed, points in enumerate([[(1, 0), (3, 4)], [(2, 2), (6, 8)], []]):
         curve = [{"steps": 50 * (n + 1), "seconds": time, "mean": mean} for n, (time, mean) in enumerate(points)]
         write(seed, seed=seed, curve=curve)
     assert zoo("leaderboard --json").json["tables"][0]["rows"][0]["curves"] == {
-        "steps": {"x": [50, 100], "y": [1, 6], "low": [0, 4], "high": [2, 8]},
-        "seconds": {"x": [2, 4], "y": [2, 4.5], "low": [2, 4], "high": [2, 5]},
+        "steps": {"x": [50, 100], "y": [1, 6], "low": [0, 4], "high": [2, 8], "seeds": 2},
+        "seconds": {"x": [2, 3], "y": [2, 3.75], "low": [2, 3.5], "high": [2, 4], "seeds": 2},
     }
 
 
@@ -175,7 +222,7 @@ def test_broken_and_unfinished_runs_are_listed_and_never_count(zoo):
 
 def test_users_text_stays_text(zoo):
     write(1, env_kwargs={"map": "[/bold]:smile:\x1b[2J"})
-    assert r"map:[/bold]:smile:\x1b[2J" in zoo("leaderboard").out
+    assert r"map [/bold]:smile:\x1b[2J" in zoo("leaderboard").out
 
 
 def test_markdown_and_csv(zoo):
@@ -183,7 +230,7 @@ def test_markdown_and_csv(zoo):
     write(2).write_text("{")
     page = MarkdownIt().enable("table").render(zoo("leaderboard --markdown").out)
     assert f"<h3>{html.escape(AWKWARD)}, given reward</h3>" in page
-    assert f">a env_wrapper:{html.escape(AWKWARD)}\\n# b</td>" in page
+    assert f">a (wrapper {html.escape(AWKWARD)}\\n# b)</td>" in page
     assert "<li>broken: logs/ppo/Toy-v0_2. " in page
     row, problem = csv.DictReader(zoo("leaderboard --csv").out.splitlines())
     assert (row["env"], row["mean"], row["low"], row["seeds"]) == (f"'{AWKWARD}", "-2.5", "", "1")
@@ -193,7 +240,7 @@ def test_markdown_and_csv(zoo):
 def test_a_terminal_that_knows_only_ascii(zoo):
     write(1, env_kwargs={"map": "Zoë"})
     outcome = finish(zoo.launch("leaderboard", env=os.environ | {"PYTHONIOENCODING": "ascii"}))
-    assert (outcome.status, outcome.out.splitlines()[0]) == (0, r"Toy-v0 map:Zo\xeb, given reward")
+    assert (outcome.status, outcome.out.splitlines()[0]) == (0, r"Toy-v0 (map Zo\xeb), given reward")
 
 
 def test_a_folder_without_runs(zoo):
@@ -217,7 +264,7 @@ def test_a_controller_is_the_baseline_of_every_table_of_its_environment(zoo):
         "controller": [("plant:rule", [])],
     }
     assert board["overall"] == before["overall"] != []
-    assert "3 plant:pid 10.0§ 2" in [" ".join(line.split()) for line in zoo("leaderboard").out.splitlines()]
+    assert "3 plant:pid 10.0§" in [" ".join(line.split()) for line in zoo("leaderboard").out.splitlines()]
     line = next(
         line for line in csv.DictReader(zoo("leaderboard --csv").out.splitlines()) if line["algo"] == "plant:pid"
     )

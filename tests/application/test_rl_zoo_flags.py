@@ -15,11 +15,7 @@ from zoo.cli import enjoy, train
 from zoo.cli.parsing import Parser
 from zoo.errors import InputError
 
-REPLACED = {
-    **dict.fromkeys(["--track", "--wandb-project-name", "--wandb-entity", "--wandb-group"], "tensorboard --logdir"),
-    **dict.fromkeys(["-tags", "--wandb-tags"], "tensorboard --logdir"),
-    "--sampler auto": "--sampler tpe",
-}
+REPLACED = {"--sampler auto": "--sampler tpe"}
 PEER = find_spec("rl_zoo3")
 
 
@@ -73,7 +69,7 @@ def test_each_flag_is_taken_or_its_replacement_is_named(command, module, least):
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [
-        ("--track --wandb-project-name sb3", "tensorboard --logdir logs"),
+        ("--track neptune", "invalid choice"),
         ("--conf my.yml", "Did you mean --conf-file?"),
         ("--optimize", "Did you mean --optimize-hyperparameters?"),
         ("--truncate-last-trajectory maybe", "neither true nor false"),

@@ -57,6 +57,7 @@ class Agent:
     :param trained_on: the id of the environment that a loaded agent trained on, if its files say so. ``config.env`` is
         the one that it is to act in.
     :param trained_episodes: hashes by which ``seen_episodes`` recognizes what it learned from in a later log
+    :param trained_with: the settings that were overridden as it was loaded, with their values in training
     """
 
     model: BaseAlgorithm
@@ -65,6 +66,7 @@ class Agent:
     history: History
     trained_on: str | None = None
     trained_episodes: frozenset[str] = frozenset()
+    trained_with: dict[str, Any] = field(default_factory=dict)
 
     def in_own_log_spaces(self) -> "Agent":
         """Return the agent without an environment if its spaces are a log's, and otherwise as it is."""

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,13 +24,15 @@ from zoo.config.arguments import convert
 from zoo.config.defaults import default_arguments, with_former_path
 from zoo.config.env_ids import import_packages, without_package
 from zoo.config.request import merge
-from zoo.config.run_config import check
+from zoo.config.run_config import MATCH_SETTINGS, check
 from zoo.config.trust import distrust
 from zoo.config.values import ClassName
 from zoo.config.yaml_file import Located
 from zoo.envs.retired import find_playable_env, task_name
 from zoo.errors import InputError, blame_input
 from zoo.registry import AlgoSpec, all_algorithms, find_algorithm
+
+_OF_SCORING = ("env", "env_kwargs", "env_wrapper", "eval_max_steps", *MATCH_SETTINGS)
 
 
 def load_agent(
@@ -67,6 +70,7 @@ def load_agent(
     overrides = overrides.copy()
     statistics_file = overrides.pop("vecnormalize", None)
     spec = _choose_algorithm(path, candidates, settings, overrides, any_imitator)
+    stored = deepcopy(settings.only(*_OF_SCORING))
     trained_on = _apply_overrides(path, settings, overrides)
     settings.put("algo", spec.name, str(path))
 
@@ -89,7 +93,9 @@ def load_agent(
         config = check_for_acting(with_former_path(settings, data), overrides, config_file or path)
     if trained_on not in (None, config.env):
         config = config.without_double_skip()
-    return Agent(model, config, statistics, history, trained_on, trained_episodes)
+    now = config.select(*_OF_SCORING) if record else stored
+    changed = {key: stored.get(key) for key in _OF_SCORING if stored.get(key) != now.get(key)}
+    return Agent(model, config, statistics, history, trained_on, trained_episodes, changed)
 
 
 def _choose_algorithm(

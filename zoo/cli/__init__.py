@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import NoReturn
 
 import sb3_ext
-from zoo.cli import enjoy, evaluate, export, leaderboard, play, record, sweep, train, tune
+from zoo.cli import enjoy, evaluate, export, leaderboard, play, plot, push, record, sweep, train, tune
 from zoo.cli.parsing import Parser
 from zoo.config.trust import guarding_imports, trusting
 from zoo.errors import PlainWarnings, RunError, Stopped, ZooError, describe
 from zoo.streams import lasting_streams
 
-_MODULES = (train, evaluate, enjoy, play, record, export, sweep, tune, leaderboard)
+_MODULES = (train, evaluate, enjoy, play, record, export, sweep, tune, leaderboard, plot, push)
 _COMMANDS = {module.__name__.removeprefix("zoo.cli."): module for module in _MODULES}
 """Each has ``add_arguments(parser)`` and ``run(args)``, and its docstring is the command's help."""
 
@@ -54,7 +54,7 @@ def main(argv: Sequence[str]) -> int:
         summary = str(module.__doc__)
         own = commands.add_parser(name, help=summary, description=summary, prog=_as_typed(name))
         module.add_arguments(own)
-        if module is not leaderboard:  # which opens no model
+        if module not in (leaderboard, plot, push):  # which open no model
             own.add_argument("--trust-pickle", action="store_true", help="open files that can run any code")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     if os.getcwd() not in sys.path:

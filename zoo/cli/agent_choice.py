@@ -15,6 +15,7 @@ from zoo.errors import CannotRenderError, InputError, suggest
 from zoo.learning_source import OPPONENT_KWARGS
 from zoo.registry import find_algorithm
 from zoo.runs.folder import RunFolder, folder_name, model_file, run_numbers
+from zoo.runs.hub import local_path
 from zoo.scoring.sampling import samples_actions
 
 if TYPE_CHECKING:
@@ -25,13 +26,20 @@ _WRAPPING = ("env_wrapper", "vec_env_wrapper", "frame_stack")
 _OF_A_RUN = ("exp_id", "load_best", "load_checkpoint", "load_last_checkpoint")
 
 
-def add_choice_arguments(parser: Parser) -> None:
-    """Add the flags that say which agent to load."""
+def add_run_choice_arguments(parser: Parser) -> None:
+    """Add the flags that say which run is meant, other than ``--algo`` and ``--env``."""
     add = parser.add_argument
-    add("agent", nargs="?", type=user_path, metavar="RUN_OR_ZIP", help="the agent (default: by --algo and --env)")
-    add_task_arguments(parser)
+    text = "the agent, here or as hf://OWNER/NAME (default: by --algo and --env)"
+    add("agent", nargs="?", type=user_path, metavar="RUN_OR_ZIP", help=text)
     add("-f", "--folder", type=user_path, default=Path("logs"), help="the folder of runs (default: logs)")
     add("--exp-id", type=whole(-1), default=0, metavar="N", help="the run's number (default: 0, the latest)")
+
+
+def add_choice_arguments(parser: Parser) -> None:
+    """Add the flags that say which agent to load."""
+    add_run_choice_arguments(parser)
+    add_task_arguments(parser)
+    add = parser.add_argument
     add("-params", "--hyperparams", **PAIRS, help=f"what a plain SB3 zip was trained with: {', '.join(_WRAPPING)}")
     add = partial(add, group=parser.add_mutually_exclusive_group())
     add("--load-best", action="store_true", help="load the best model of the evaluations during training")
@@ -119,12 +127,12 @@ def chosen_run(args: argparse.Namespace) -> RunFolder:
     """Return the folder of the run that the flags choose."""
     if name := chosen_controller(args):
         raise InputError(f"{name} is a controller, which has no saved models. Name a run.")
-    return RunFolder.open(args.agent or _named_run(args))
+    return RunFolder.open(local_path(args.agent or _named_run(args)))
 
 
 def _choose(args: argparse.Namespace) -> Path:
     """Return the model file that the flags choose."""
-    path = args.agent or _named_run(args)
+    path = local_path(args.agent or _named_run(args))
     if not (args.load_best or args.load_last_checkpoint or args.load_checkpoint is not None):
         return model_file(path)
     if args.exp_id == -1 and not args.agent:

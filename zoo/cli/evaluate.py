@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from zoo.cli.agent_choice import add_agent_arguments, chosen_run, is_deterministic, open_agent
 from zoo.cli.judging import add_log_arguments, judge
 from zoo.cli.opponents import add_match_arguments, load_player, need_game, seat_opponent
-from zoo.cli.parsing import EPISODES, SEED, Parser, whole
+from zoo.cli.parsing import EPISODES, INFO, SEED, Parser, whole
 from zoo.config.options import FINAL_SEED, N_EVAL_ENVS
 from zoo.errors import InputError, blame_run
 from zoo.runs.controller_results import keep_result
@@ -35,6 +35,7 @@ def add_arguments(parser: Parser) -> None:
     add("--episodes", "--games", **EPISODES, help="episodes to play (default: as many as in a run's final score)")
     add("--seed", **SEED, default=FINAL_SEED, help="the seed of the first episode (default: that of a final score)")
     add("--n-eval-envs", type=whole(1), default=N_EVAL_ENVS, metavar="N", help="the most episodes played at once")
+    add("--info-keywords", **INFO)
     add("--elo", action="store_true", help="rate the models that a run of a game saved, by a round robin")
     add("--json", action="store_true", help="print one result object, and nothing else")
 
@@ -68,6 +69,7 @@ def _score(args: argparse.Namespace, agent: "Agent", scorer: "Scorer") -> str:
     from zoo.scoring.provenance import make_result
 
     seat_opponent(args, scorer)
+    scorer.info_keywords += args.info_keywords or []
     with blame_run("The evaluation failed"):
         scores = scorer.score(agent, args.episodes or scorer.final_episodes, args.seed, is_deterministic(args, agent))
     result = make_result(agent, scores)

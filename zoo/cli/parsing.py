@@ -118,6 +118,10 @@ def check_output_file(path: Path, force: bool) -> None:
 # The details that several flags share, to be unpacked into `add_argument`.
 WORDS: dict[str, Any] = {"nargs": "+", "action": "extend"}
 PAIRS: dict[str, Any] = WORDS | {"metavar": "KEY:VALUE"}
+INFO: dict[str, Any] = WORDS | {
+    "metavar": "KEY",
+    "help": "also record these numbers from each scored episode's last info",
+}
 EPISODES: dict[str, Any] = {"type": whole(1, MAX_EPISODES), "metavar": "N"}
 FILE: dict[str, Any] = {"type": user_path, "metavar": "FILE"}
 SEED: dict[str, Any] = {"type": whole(0, MAX_SEED)}

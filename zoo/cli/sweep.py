@@ -3,10 +3,12 @@
 import argparse
 import sys
 from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 from functools import partial
 
 from zoo.cli.leaderboard import add_output_arguments, check_output, present
-from zoo.cli.parsing import EPISODES, PAIRS, WORDS, Parser, check_folder, file_name, given, user_path, whole
+from zoo.cli.parsing import EPISODES, INFO, PAIRS, WORDS, Parser, check_folder, file_name, given, user_path, whole
+from zoo.cli.trackers import add_tracking_arguments, read_tracking
 from zoo.config.sources import parse_pairs
 from zoo.config.yaml_file import Located
 from zoo.errors import InputError, RunError, printable
@@ -22,6 +24,7 @@ def add_arguments(parser: Parser) -> None:
     add("--device", default="auto", help="cpu, cuda (all GPUs), cuda:1, ... (default: auto, GPUs for large networks)")
     add("--dry-run", action="store_true", help="check and list the runs, and start none")
     add_output_arguments(parser)
+    add_tracking_arguments(parser)
     add = partial(add, group=parser.add_argument_group("what to run"), topic="suite")
     add("--algos", **WORDS, metavar="ALGO", help="the algorithms to compare")
     add(
@@ -44,12 +47,13 @@ def add_arguments(parser: Parser) -> None:
     add("--eval-freq", type=whole(-1), metavar="N", help="steps between evaluations, or -1 for none")
     add("--eval-episodes", **EPISODES, help="episodes in each evaluation during training")
     add("--final-episodes", **EPISODES, help="episodes in each final score")
+    add("--info-keywords", **INFO)
 
 
 def run(args: argparse.Namespace) -> None:
     check_output(args)
     check_folder(args.log_folder, "-f")
-    group = _group(args)
+    group, tracking = _group(args), read_tracking(args)
     with redirect_stdout(sys.stderr), ExitStack() as stack:
         from zoo.sweeps.jobs import find_runs, finished_runs, make_jobs
         from zoo.sweeps.pool import LocalPool, Pool
@@ -57,6 +61,7 @@ def run(args: argparse.Namespace) -> None:
         from zoo.sweeps.sweep import run_jobs
 
         entries = read_suite(args.suite) if args.suite else expand(group, "sweep")
+        entries = [replace(entry, options=replace(entry.options, **tracking)) for entry in entries]
         jobs = make_jobs(entries, args.log_folder, args.device, remote=args.ray not in (None, "local"))
         if not args.dry_run:
             pool: Pool = LocalPool(args.n_jobs)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo.cli import tune
-from zoo.cli.parsing import EPISODES, Parser, boolean, given, seconds, user_path, whole
+from zoo.cli.parsing import EPISODES, INFO, Parser, boolean, given, seconds, user_path, whole
 from zoo.cli.settings import add_run_arguments, read_overrides
+from zoo.cli.trackers import TRACKING, add_tracking_arguments, read_tracking
 from zoo.config.options import Options, as_flag, pick_fields
 from zoo.config.sources import format_pairs
 from zoo.config.yaml_file import Located
@@ -35,6 +36,7 @@ def add_arguments(parser: Parser) -> None:
     add("--eval-freq", **steps, help="steps between evaluations, or -1 for none (default: up to 10 evaluations)")
     add("--eval-episodes", **EPISODES, help="episodes per evaluation (default: 5; 100 if scored by success; 24 games)")
     add("--final-episodes", **EPISODES, help="the same for the final score (default: 100; 500 by success; 240 games)")
+    add("--info-keywords", **INFO)
     add("--save-freq", **steps, help="also save a model every N steps (default: never, or ten times in self-play)")
     add("--save-replay-buffer", **switch, help="save the replay buffer, which -i then loads")
     add("--checkpoint-seconds", type=seconds, metavar="S", help="seconds between checkpoints (default: 30)")
@@ -44,21 +46,17 @@ def add_arguments(parser: Parser) -> None:
     add("--verbose", type=whole(0), metavar="LEVEL", help="0: only the score; 1: progress (default); 2: SB3's tables")
     add("-optimize", "--optimize-hyperparameters", action="store_true", help="search hyperparameters, as `tune` does")
     tune.add_study_arguments(parser)
-    wandb = ("--track", "--wandb-project-name", "--wandb-entity", "--wandb-group", "-tags", "--wandb-tags")
-    add(*wandb, action=_RefuseWandb, nargs="*", default=argparse.SUPPRESS, help=argparse.SUPPRESS)
-
-
-class _RefuseWandb(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, flag: str | None = None) -> None:
-        instead = "In place of Weights & Biases, every run writes TensorBoard events: `tensorboard --logdir logs`."
-        raise InputError(f"RL Zoo's {flag} is not offered. {instead}")
+    add_tracking_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.optimize_hyperparameters:
         return _optimize(args)
     _check_study_flags(args)
-    overrides, options = read_overrides(args), pick_fields(Options, vars(args))
+    overrides, options = (
+        read_overrides(args),
+        pick_fields(Options, vars(args) | dict.fromkeys(TRACKING)) | read_tracking(args),
+    )
     if options.get("tensorboard_log"):  # a resume may be started from another folder
         options["tensorboard_log"] = str(user_path(options["tensorboard_log"]).resolve())
     if args.resume:
@@ -121,7 +119,8 @@ def _check_study_flags(args: argparse.Namespace) -> None:
 
 def _refuse_changes(args: argparse.Namespace, overrides: Located, options: dict[str, object]) -> None:
     """Refuse the flags that would make a resumed run differ from an uninterrupted one."""
-    flags = [*overrides.origins.values(), *(as_flag(name) for name in options if name not in _FREE_ON_RESUME)]
+    fixed = [name for name in options if name not in (*_FREE_ON_RESUME, *TRACKING)]
+    flags = [*overrides.origins.values(), *map(as_flag, fixed)]
     others = {"-conf": args.conf_file, "-f": args.log_folder, "--trial-id": args.trial_id}
     flags += [flag for flag, value in others.items() if value is not None]
     if flags:

@@ -57,6 +57,13 @@ class Options:
     progress: bool = False
     uuid: bool = False
     truncate_last_trajectory: bool = True
+    info_keywords: list | None = None
+    track: list | None = None
+    wandb_project_name: str = "sb3"
+    wandb_entity: str | None = None
+    wandb_group: str | None = None
+    wandb_tags: list | None = None
+    mlflow_experiment: str = "sb3"
 
 
 def pick_fields(cls: Any, values: dict[str, Any]) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def _from_file(conf: Path | None, inherited: Located, overrides: Located) -> Loc
     """Return the file's settings for the algorithm and the environment, and the full names of those two."""
     content = read_conf(conf) if conf else Located()
     if "scores" in content and isinstance(stored := content.get("config"), Located) and "algo" in stored:
-        content = without_defaults(stored)  # the file is a run's result.json
+        content = without_defaults(_as_trained(stored, content.get("trained_with")))  # the file is a run's result.json
     repeated = content if is_one_run(content) else Located()
     known = {"algo": "ppo"} | inherited | repeated | overrides
     spec = find_algorithm(str(known["algo"]))
@@ -101,6 +101,14 @@ def _from_file(conf: Path | None, inherited: Located, overrides: Located) -> Loc
     settings.put("env", env, "--env")
     if packages:
         settings.put("gym_packages", packages, "--gym-packages")
+    return settings
+
+
+def _as_trained(settings: Located, trained_with: object) -> Located:
+    """Undo the changes that ``evaluate`` made to the settings of a result."""
+    if isinstance(trained_with, Located):
+        changed = [key for key in trained_with if key != "deterministic"]
+        _take(settings, trained_with.only(*(key for key in changed if trained_with[key] is not None)), (*changed,))
     return settings
 
 

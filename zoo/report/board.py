@@ -28,6 +28,7 @@ class Band(BaseModel):
     y: list[float]
     low: list[float]
     high: list[float]
+    seeds: int | None = None  # how many a learning curve is the mean of
 
 
 class Row(BaseModel):
@@ -40,10 +41,10 @@ class Row(BaseModel):
     variant: dict[str, Any]  # the settings that differ from the algorithm's other rows, and those always shown
     settings: dict[str, Any] = Field(exclude=True)  # all the settings that its runs share
     mean: float
-    interval: Interval | None
+    interval: Interval | None  # cut to the scores that the table's episodes and evaluations span
     iqm: float
     std: float | None
-    too_close_to: list[int] = []  # the ranks, of the first row and the one above, whose lead is not significant
+    too_close_to: list[int] = []  # the ranks above it whose lead is not significant
     seeds: list[int | None]
     seed_means: list[float]
     steps: float | None
@@ -58,6 +59,7 @@ class Row(BaseModel):
     config: dict[str, Any]
     runs: list[str]
     is_controller: bool = False
+    info: dict[str, float] = {}  # the means of the values that --info-keywords named, if all its runs have them
     scores: list[float] = Field(default=[], exclude=True)  # those of a controller's episodes
 
 

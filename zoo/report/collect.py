@@ -8,23 +8,16 @@ from zoo.errors import InputError
 from zoo.report.board import Problem
 from zoo.report.rl_zoo import RUN_NAME, read_foreign_run
 from zoo.runs.folder import RunFolder
+from zoo.runs.hub import local_path
 from zoo.scoring.result import RESULT_FILE, Result, read_result
 
 _HOW = "`train` makes a run, and `sweep` several, as in: sb3-zoo sweep --algos qep ppo --envs CartPole-v1"
 
 
 def collect(folders: Sequence[Path]) -> tuple[dict[Path, Result], list[Problem]]:
-    """Return the results under ``folders`` by run folder, and the runs that have none.
-
-    A run counts once, even if several of the folders or links lead to it.
-    """
-    for folder in folders:
-        if not folder.exists():
-            raise InputError(f"{folder} does not exist. Name a folder that holds runs. {_HOW}")
-    visited: set[Path] = set()
+    """Return the results under ``folders`` by run folder, and the runs that have none."""
     results, problems = {}, []
-    roots = [folder.parent if folder.name == RESULT_FILE else folder for folder in folders]
-    for run in (run for root in roots for run in _runs(root, visited)):
+    for run in find_runs(folders):
         try:
             found = read_result(run / RESULT_FILE) if (run / RESULT_FILE).exists() else _without_result(run)
         except InputError as error:
@@ -35,9 +28,19 @@ def collect(folders: Sequence[Path]) -> tuple[dict[Path, Result], list[Problem]]
             problems.append(found)
         else:
             results[run] = found
-    if not results and not problems:
-        raise InputError(f"There is no run in {', '.join(map(str, folders))}. {_HOW}")
     return results, problems
+
+
+def find_runs(folders: Sequence[Path]) -> list[Path]:
+    """Return the run folders under ``folders``. A run counts once, even if several folders or links lead to it."""
+    roots = [root.parent if root.name == RESULT_FILE and root.exists() else root for root in map(local_path, folders)]
+    for root in roots:
+        if not root.exists():
+            raise InputError(f"{root} does not exist. Name a folder that holds runs. {_HOW}")
+    visited: set[Path] = set()
+    if not (runs := [run for root in roots for run in _runs(root, visited)]):
+        raise InputError(f"There is no run in {', '.join(map(str, folders))}. {_HOW}")
+    return runs
 
 
 def _runs(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -4,14 +4,8 @@ import shlex
 from typing import Any
 
 from zoo.report.board import Row
-from zoo.report.rows import Runs, first, grouped
+from zoo.report.rows import Runs, first, grouped, scoring_flags
 from zoo.scoring.result import Result
-
-_FLAGS = {
-    "eval_max_steps": "--max-steps",
-    "eval_opponent": "--opponent",
-    "eval_opening_moves": "--opening-moves",
-}
 
 
 def controller_rows(results: Runs, episodes: set[int]) -> list[Row]:
@@ -52,6 +46,7 @@ def _row(copies: Runs, episodes: set[int]) -> Row:
         config=result.config,
         runs=[str(path) for path in copies],
         is_controller=True,
+        info=result.info,
         scores=result.scores,
     )
 
@@ -61,10 +56,5 @@ def _command(result: Result) -> str:
     config, words = result.config, ["sb3-zoo", "evaluate", "--controller", result.algo, "--env", result.env]
     if isinstance(packages := config.get("gym_packages"), list):
         words += ["--gym-packages", *map(str, packages)]
-    if result.env_kwargs:
-        words += ["--env-kwargs", *(f"{key}:{value!r}" for key, value in result.env_kwargs.items())]
-    if config.get("env_wrapper"):
-        words += ["-params", f"env_wrapper:{config['env_wrapper']!r}"]
-    for key, flag in _FLAGS.items():
-        words += [flag, str(config[key])] if config.get(key) is not None else []
-    return shlex.join([*words, "--episodes", str(len(result.scores))])
+    flags = scoring_flags(result, {*config, "env_kwargs"} - {"env"})
+    return shlex.join([*words, *flags, "--episodes", str(len(result.scores))])

@@ -1,72 +1,95 @@
-"""The leaderboard as one HTML page that needs no other file."""
+"""The leaderboard as one HTML page that needs no other file. ``page.js`` sorts, filters and draws."""
 
 import base64
-import io
+import gzip
 import json
-from collections.abc import Sequence
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
 
 from zoo.errors import printable
-from zoo.report.board import Band, Leaderboard, LogRow, Overall, Row
+from zoo.report.board import Band, Leaderboard, LogRow, LogTable, Overall, Row, Standing
+from zoo.report.colours import colours_of
 from zoo.report.sheets import Sheet, make_sheets
+from zoo.report.verdicts import summarize
 
-# The Okabe-Ito palette, which colour-blind readers can tell apart. Rows beyond its length are not drawn.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
 def as_html(board: Leaderboard) -> str:
-    """Render the page, with the plots embedded as SVG."""
-    templates = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    """Render the page. Plotly is in it, compressed, if there is anything to draw."""
+    loader = FileSystemLoader(Path(__file__).parent)
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
     templates.filters |= {"printable": printable, "settings": _settings}
-    template = templates.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    sections = [(sheet, _plots(sheet)) for sheet in make_sheets(board)]
-    return template.render(sections=sections, problems=board.problems, colours=_COLOURS)
+    sheets = make_sheets(board)
+    colours = colours_of(row.algo for sheet in sheets for row in sheet.source.rows)
+    sections: list[dict[str, Any]] = [
+        {"sheet": sheet, "chart": _chart(sheet, colours), "keys": _keys(sheet, board)} for sheet in sheets
+    ]
+    numbers = {id(sheet.source): number for number, sheet in enumerate(sheets, 1)}
+    has_charts = any(section["chart"] for section in sections)
+    return templates.get_template("page.html").render(
+        summaries=[(summary, numbers.get(id(summary.overall))) for summary in summarize(board)],
+        sections=sections,
+        choices={name: sorted({key for one in sections for key in one["keys"][name]}) for name in _FILTERS},
+        problems=board.problems,
+        colours=colours,
+        plotly=base64.b64encode(gzip.compress(get_plotlyjs().encode(), 6, mtime=0)).decode() if has_charts else "",
+    )
+
+
+_FILTERS = ("task", "algorithm", "family")
+
+
+def _keys(sheet: Sheet, board: Leaderboard) -> dict[str, list[str]]:
+    """Return the values of each filter under which a sheet is shown."""
+    match source := sheet.source:
+        case LogTable():
+            tasks, family = [source.log], "a log"
+        case Overall():
+            tasks, family = [board.tables[index].env for index in source.tables], source.given
+        case _:
+            tasks, family = [source.env], source.given
+    keys = tasks, [row.algo for row in source.rows], [family]
+    return {name: [*map(printable, own)] for name, own in zip(_FILTERS, keys, strict=True)}
 
 
 def _settings(config: dict[str, object]) -> str:
     return "\n".join(printable(f"{key}: {json.dumps(value, ensure_ascii=False)}") for key, value in config.items())
 
 
-def _plots(sheet: Sheet) -> dict[str, str]:
-    """Return the ``data:`` URL of each of a sheet's plots, by its caption."""
-    source = sheet.source
-    if isinstance(source, Overall):
-        profiles = [row.profile for row in source.rows]
-        return {"Performance profile, with a bootstrap band": _plot(profiles, "scaled score", "share of runs above")}
-    caption = "Learning curves by {}: the mean, shaded from the worst seed to the best"
-    rows: list[Row | LogRow] = [*source.rows[: len(_COLOURS)]]
-    levels = [row.mean if isinstance(row, Row) and row.is_controller else None for row in rows]
-    caption += ". A dashed line is a controller's score" * any(level is not None for level in levels)
-    return {
-        caption.format(axis): _plot(curves, axis, sheet.headings[2], levels)
-        for axis in ("steps", "seconds")
-        if any(curves := [row.curves.get(axis) for row in rows])
-    }
+def _chart(sheet: Sheet, colours: dict[str, str]) -> dict[str, Any] | None:
+    """Return what ``page.js`` draws for a sheet, or None if none of its rows has a curve."""
+    lines, earlier = [], Counter[str]()
+    rows: list[Row | LogRow | Standing] = [*sheet.source.rows]
+    for rank, (row, label) in enumerate(zip(rows, sheet.labels, strict=True), 1):
+        line: dict[str, Any] = {"name": printable(f"{rank}. {row.algo}"), "label": f"{rank}. {label}"}
+        line |= {"colour": colours[row.algo], "dash": _DASHES[earlier[row.algo] % len(_DASHES)]}
+        if isinstance(row, Standing):
+            line["curves"] = {"scaled score": _rounded(row.profile)}
+        elif isinstance(row, Row) and row.is_controller:
+            line |= {"curves": {}, "level": row.mean, "dash": "dash"}
+        elif row.curves:
+            line["curves"] = {axis: _rounded(band) for axis, band in row.curves.items()}
+            final = row.mean if isinstance(row, Row) else row.agreement
+            line["final"] = {"steps": row.steps, "seconds": row.train_seconds, "y": final}
+            drawn = next(iter(row.curves.values())).seeds
+            line["label"] += f", {drawn} of {len(row.seeds)} seeds" * (drawn != len(row.seeds))
+        else:
+            continue
+        earlier[row.algo] += 1
+        lines.append(line)
+    if not (axes := [*dict.fromkeys(axis for line in lines for axis in line["curves"])]):
+        return None
+    is_profile = isinstance(sheet.source, Overall)
+    y = "share of runs above" if is_profile else sheet.headings[2]
+    return {"axes": axes, "y": y, "lines": lines, "is_profile": is_profile, "undrawn": len(rows) - len(lines)}
 
 
-def _plot(
-    bands: list[Band] | list[Band | None], x_label: str, y_label: str, levels: Sequence[float | None] = ()
-) -> str:
-    """Draw curves and levels as a ``data:`` URL. The table is the legend, so no user's text is in the SVG."""
-    figure = Figure(figsize=(4.8, 2.9))
-    axes = figure.add_axes((0.15, 0.16, 0.82, 0.81), xlabel=x_label, ylabel=y_label)
-    for band, colour in reversed(list(zip(bands, _COLOURS, strict=False))):
-        if band:
-            axes.fill_between(band.x, band.low, band.high, color=colour, alpha=0.15, linewidth=0)
-            axes.plot(band.x, band.y, color=colour)
-    for level, colour in zip(levels, _COLOURS, strict=False):
-        if level is not None:
-            axes.axhline(level, color=colour, linestyle="--")
-    axes.set_xlim(left=0)
-    axes.spines[["top", "right"]].set_visible(False)
-    if x_label == "steps":
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    picture = io.BytesIO()
-    with rc_context({"svg.hashsalt": "leaderboard"}):  # the same runs give the same file
-        figure.savefig(picture, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
+def _rounded(band: Band) -> dict[str, list[float]]:
+    return {name: [float(f"{value:.7g}") for value in getattr(band, name)] for name in ("x", "y", "low", "high")}

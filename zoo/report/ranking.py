@@ -19,6 +19,7 @@ from zoo.report.rows import (
     first,
     grouped,
     mean_curve,
+    mean_info,
     row_settings,
     shown_config,
     train_command,
@@ -67,8 +68,10 @@ def _table(runs: Runs, controllers: Runs) -> Table:
         rows += [_row(own, name, has_kernels) for own, name in variants(of_algo)]
     rows += controller_rows(controllers, {len(result.scores) for result in runs.values()})
     rows.sort(key=lambda row: (-row.mean, row.steps or 0))
-    for index, row in enumerate(rows[1:], 1):
-        row.too_close_to = [other + 1 for other in dict.fromkeys([0, index - 1]) if not _differ(row, rows[other])]
+    span = _span(runs | controllers)
+    for index, row in enumerate(rows):
+        row.too_close_to = [rank for rank, other in enumerate(rows[:index], 1) if not _differ(row, other)]
+        row.interval = row.interval and row.interval.within(*span)
     task = _task(first(runs)) if runs else _env(first(controllers)) | {"given": CONTROLLER}
     return Table(**task, scale=_scale(runs or controllers), rows=rows)
 
@@ -85,16 +88,21 @@ def _sample(row: Row) -> Sequence[float]:
     return [row.mean] * 2 if row.is_controller else row.seed_means
 
 
+def _span(runs: Runs) -> tuple[float, float]:
+    """Return the lowest and the highest score that are known to be possible, as no environment states its own."""
+    if first(runs).metric != "return":
+        return 0, 1
+    scores = [score for result in runs.values() for score in (*result.scores, *(point.mean for point in result.curve))]
+    return min(scores), max(scores)
+
+
 def _scale(runs: Runs) -> tuple[float, float]:
     """Return the scores that count as 0 and 1 when tasks are aggregated.
 
     1 is the best run. 0 is the worst episode or evaluation, not the worst run, so that a small gap between good agents
     stays small.
     """
-    if first(runs).metric != "return":
-        return 0, 1
-    worst = min(min(result.scores + [point.mean for point in result.curve]) for result in runs.values())
-    return worst, max(result.mean for result in runs.values())
+    return (_span(runs)[0], max(result.mean for result in runs.values())) if first(runs).metric == "return" else (0, 1)
 
 
 def _row(runs: Runs, variant: dict[str, Any], has_kernels: bool) -> Row:
@@ -104,7 +112,6 @@ def _row(runs: Runs, variant: dict[str, Any], has_kernels: bool) -> Row:
     is_timed = compiled != "partly"  # or its time is a sum over both paths, in shares that differ from run to run
     seconds = [result.train_seconds for result in runs.values() if is_timed and result.train_seconds is not None]
     path, sample = next(iter(seeds[0].items()))
-    interval = mean_interval(means)
     axes = ("steps", "seconds") if is_timed else ("steps",)
     curves = {axis: mean_curve([first(repeats) for repeats in seeds], axis) for axis in axes}
     return Row(
@@ -112,7 +119,7 @@ def _row(runs: Runs, variant: dict[str, Any], has_kernels: bool) -> Row:
         variant=variant,
         settings=row_settings(sample),
         mean=fmean(means),
-        interval=interval.within(0, 1) if interval and sample.metric != "return" else interval,
+        interval=mean_interval(means),
         iqm=float(interquartile_mean([np.array(means)])),
         std=stdev(means) if len(means) > 1 else None,
         seeds=[first(repeats).seed for repeats in seeds],
@@ -128,4 +135,5 @@ def _row(runs: Runs, variant: dict[str, Any], has_kernels: bool) -> Row:
         command=train_command(path, sample),
         config=shown_config(sample),
         runs=[str(path) for path in runs],
+        info=mean_info(runs),
     )

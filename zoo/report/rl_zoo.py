@@ -33,13 +33,13 @@ def read_foreign_run(path: Path) -> Result | None:
 
     :return: None if this zoo wrote the run, if it logged no episode, or if it has not finished
     """
-    config = _read_settings(path)
+    config = read_settings(path)
     if "format" in config or not {"algo", "env"} <= config.keys():
         return None
     with blame_input("Its logs cannot be read"):
-        episodes = sorted(episode for file in path.glob("*.monitor.csv") for episode in _episodes(file))
-        ends, returns, lengths = np.array(episodes).reshape(-1, 3).T
-        curve, seconds = [], ends[-1] if episodes else None
+        ends, returns, lengths = read_monitors(path)
+        has_episodes = len(ends) > 0
+        curve, seconds = [], ends[-1] if has_episodes else None
         env_kwargs = config.get("env_kwargs")
         if (evaluations := RunFolder(path, "").evaluations).exists():
             with evaluations.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
@@ -49,9 +49,9 @@ def read_foreign_run(path: Path) -> Result | None:
             times = np.interp(timesteps, [0, *lengths.cumsum()], [0, *ends])
             for step, time, result in zip(timesteps, times, results, strict=True):
                 curve.append(CurvePoint(steps=step, seconds=time, mean=result.mean()))
-            seconds, next_due = times[-1] if episodes else None, steps + timesteps[0]
+            seconds, next_due = times[-1] if has_episodes else None, steps + timesteps[0]
             env_kwargs = config.get("eval_env_kwargs") or env_kwargs
-        elif episodes:
+        elif has_episodes:
             scores, steps = returns[-_LAST_EPISODES:], lengths.sum()
             scored_by = f"RL Zoo's last {_LAST_EPISODES} training episodes"
             next_due = steps + lengths.max() * config.get("n_envs", 1)
@@ -76,7 +76,7 @@ def read_foreign_run(path: Path) -> Result | None:
         )
 
 
-def _read_settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     """Read the run's settings. The algorithm and the environment default to those in its path, ``ALGO/ENV_N``."""
     place = path.resolve()
     named = RUN_NAME.fullmatch(place.name)
@@ -86,6 +86,12 @@ def _read_settings(path: Path) -> dict[str, Any]:
         if "format" not in settings and (arguments := config.with_name("args.yml")).is_file():
             settings |= {key: value for key, value in read_yaml(arguments).only("eval_env_kwargs").items() if value}
     return as_text(settings)
+
+
+def read_monitors(path: Path) -> np.ndarray:
+    """Return the end times, returns and lengths of a run's training episodes, in order: [3, episodes]."""
+    episodes = sorted(episode for file in path.glob("*.monitor.csv") for episode in _episodes(file))
+    return np.array(episodes).reshape(-1, 3).T
 
 
 def _episodes(path: Path) -> list[tuple[float, float, float]]:

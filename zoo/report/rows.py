@@ -3,13 +3,15 @@
 import json
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from zoo.config.env_ids import is_log
+from zoo.config.options import FINAL_SEED
 from zoo.config.values import parse_scalar
 from zoo.learning_source import OPPONENT_KWARGS
 from zoo.report.board import Band
@@ -17,7 +19,7 @@ from zoo.report.rl_zoo import find_foreign_config
 from zoo.scoring.result import RESULT_FILE, Result
 
 Runs = dict[Path, Result]
-_NOT_OF_A_ROW = (
+NOT_OF_A_ROW = (
     *("seed", "algo", "env", "env_kwargs", "gym_packages"),
     *("eval_opponent", "eval_opening_moves", "log_schema"),
 )
@@ -28,6 +30,12 @@ _ALWAYS_SHOWN = (
     *("env_wrapper", "vec_env_wrapper", "eval_max_steps", "eval_env_kwargs", "simulations", "opponent"),
     *("demos", "expert", "n_demos", "no_actions", "controllers", "max_labels"),
 )
+_FLAGS = {
+    "eval_max_steps": "--max-steps",
+    "eval_opponent": "--opponent",
+    "eval_opening_moves": "--opening-moves",
+    "eval_simulations": "--simulations",
+}
 
 
 def grouped(runs: Runs, key: Callable[[Result], Any]) -> list[Runs]:
@@ -53,7 +61,7 @@ def row_settings(result: Result) -> dict[str, Any]:
     if result.match:
         settings |= {"eval_simulations": None, "simulations": result.match.simulations or None}
         settings |= {key: result.env_kwargs.get(key) for key in OF_TRAINING}
-    return {key: _canonical(value) for key, value in settings.items() if key not in _NOT_OF_A_ROW and value is not None}
+    return {key: _canonical(value) for key, value in settings.items() if key not in NOT_OF_A_ROW and value is not None}
 
 
 def _demonstrations(result: Result) -> str | None:
@@ -75,7 +83,7 @@ def _canonical(value: Any) -> Any:
 def variants(runs: Runs) -> Iterator[tuple[Runs, dict[str, Any]]]:
     """Split one algorithm's runs into rows, and yield each with the settings that label it."""
     groups = grouped(runs, row_settings)
-    for group, name in zip(groups, _names([row_settings(first(own)) for own in groups]), strict=True):
+    for group, name in zip(groups, telling_apart([row_settings(first(own)) for own in groups]), strict=True):
         versions = grouped(group, _demonstrations)
         for own in versions:
             yield own, name | ({"fingerprint": _demonstrations(first(own))} if len(versions) > 1 else {})
@@ -86,7 +94,7 @@ def by_seed(runs: Runs) -> list[Runs]:
     return sorted(grouped(runs, lambda result: result.seed), key=lambda repeats: first(repeats).seed or 0)
 
 
-def _names(settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def telling_apart(settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Choose the settings that label each of an algorithm's rows: those that differ from the majority's."""
     names: list[dict[str, Any]] = [{} for _ in settings]
     for key in dict.fromkeys(key for own in settings for key in own):
@@ -105,23 +113,56 @@ def shown_config(result: Result) -> dict[str, Any]:
 
 
 def mean_curve(results: list[Result], axis: str) -> Band | None:
-    """Average the seeds' learning curves, with a band from the worst seed to the best.
+    """Average the learning curves of the seeds that have one. One that was scored under other settings has none."""
+    own = [result.curve for result in results if result.curve and not result.trained_with]
+    return mean_band([np.array([(getattr(point, axis), point.mean) for point in curve]).T for curve in own])
 
-    Outside the range of its own evaluations, a seed keeps its nearest score.
-    """
-    curves = [np.array([(getattr(point, axis), point.mean) for point in one.curve]).T for one in results if one.curve]
-    if not any(x[-1] > x[0] for x, _ in curves):
+
+def mean_band(curves: list[np.ndarray]) -> Band | None:
+    """Average curves, each [2, points], over the range in which all were measured. The band spans them."""
+    if not curves:
         return None
-    start, end = np.mean([(x[0], x[-1]) for x, _ in curves], axis=0)
-    grid = np.linspace(start, end, max(len(x) for x, _ in curves))
+    start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+    inside = max((x[(start <= x) & (x <= end)] for x, _ in curves), key=len)
+    grid = np.unique([start, *inside, end])
+    if end < start or all(len(x) == 1 for x, _ in curves):
+        return None
     scores = np.array([np.interp(grid, *curve) for curve in curves])
-    return Band(x=grid.tolist(), y=scores.mean(0).tolist(), low=scores.min(0).tolist(), high=scores.max(0).tolist())
+    y, low, high = (part.tolist() for part in (scores.mean(0), scores.min(0), scores.max(0)))
+    return Band(x=grid.tolist(), y=y, low=low, high=high, seeds=len(curves))
+
+
+def mean_info(runs: Runs) -> dict[str, float]:
+    """Average over the seeds each ``info`` value that all the runs recorded."""
+    seeds = [first(repeats).info for repeats in by_seed(runs)]
+    return {name: fmean(own[name] for own in seeds) for name in seeds[0] if all(name in own for own in seeds)}
 
 
 def train_command(path: Path, result: Result) -> str:
-    """Return a command that trains the run again."""
+    """Return a command that trains the run again, and that scores it again if its result is of other settings."""
     conf = find_foreign_config(path) if result.scored_by else path / RESULT_FILE
     seed = [] if result.seed is None else ["--seed", str(result.seed)]
-    episodes = [] if result.scored_by or result.log else ["--final-episodes", str(len(result.scores))]
-    task = ["--algo", result.algo] + ["--env", result.env] * (not is_log(result.env))
-    return shlex.join(["sb3-zoo", "train", *task, *seed, *(["-conf", str(conf)] if conf else []), *episodes])
+    env = result.trained_with.get("env", result.env)
+    task = ["--algo", result.algo] + ["--env", env] * (not is_log(env))
+    train = ["sb3-zoo", "train", *task, *seed, *(["-conf", str(conf)] if conf else [])]
+    episodes = str(len(result.scores))
+    first_seed = result.evaluation.seed if result.evaluation else FINAL_SEED
+    if not result.trained_with and first_seed == FINAL_SEED:
+        return shlex.join(train + ["--final-episodes", episodes] * (not (result.scored_by or result.log)))
+    flags = [*scoring_flags(result, result.trained_with), "--episodes", episodes]
+    flags += ["--seed", str(first_seed)] * (first_seed != FINAL_SEED)
+    return f'sb3-zoo evaluate "$({shlex.join(train)} | tail -n 1)" {shlex.join(flags)}'
+
+
+def scoring_flags(result: Result, names: Container[str]) -> list[str]:
+    """Return the flags with which ``evaluate`` gets the result's values of those settings."""
+    words = ["--env", result.env] * ("env" in names)
+    if "env_kwargs" in names and result.env_kwargs:
+        words += ["--env-kwargs", *(f"{key}:{value!r}" for key, value in result.env_kwargs.items())]
+    if "deterministic" in names and result.evaluation:
+        words.append("--deterministic" if result.evaluation.deterministic else "--stochastic")
+    if "env_wrapper" in names and result.config.get("env_wrapper"):
+        words += ["-params", f"env_wrapper:{result.config['env_wrapper']!r}"]
+    for key, flag in _FLAGS.items():
+        words += [flag, str(result.config[key])] if key in names and result.config.get(key) is not None else []
+    return words

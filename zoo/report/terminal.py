@@ -5,22 +5,30 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
-from zoo.config.sources import format_pairs
 from zoo.errors import printable
 from zoo.report.board import Leaderboard, LogRow, LogTable, Row, Standing
 from zoo.report.sheets import Sheet, make_sheets
+from zoo.report.verdicts import summarize
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # on which a command ends quietly. Rich would exit, and that counts as a failure.
 
 
 def show(board: Leaderboard) -> None:
-    """Print each ranking, and then the runs that are not ranked."""
+    """Print a summary, each ranking, and then the runs that are not ranked."""
     # Names and settings are the user's text, never markup.
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = _Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 160
+    if summaries := summarize(board):
+        console.print("Summary", style="bold")
+        console.print(*(printable(f"Given {one.given}. {one.text}") for one in summaries), "", sep="\n", soft_wrap=True)
     for sheet in make_sheets(board):
         console.print(sheet.title, style="bold", soft_wrap=True)
         _show_grid(sheet, console)
-        console.print("\n".join([*sheet.notes, ""]), soft_wrap=True)
+        console.print("\n".join([sheet.verdict, *sheet.notes, ""]), soft_wrap=True)
     if board.problems:
         console.print("Not ranked", style="bold")
     for problem in board.problems:
@@ -42,7 +50,7 @@ def _show_grid(sheet: Sheet, console: Console) -> None:
     if width() > console.width:
         named: list[Row | Standing | LogRow] = [*sheet.source.rows]
         columns["algorithm"] = tuple(printable(row.algo) for row in named)
-        below = [f"{rank}: {format_pairs(row.variant)}" for rank, row in enumerate(named, 1) if row.variant]
+        below = [f"{rank}: {label}" for rank, label in enumerate(sheet.labels, 1) if label not in columns["algorithm"]]
     for heading in ("held out", "seeds", "covered") if isinstance(sheet.source, LogTable) else ("worst",):
         if width() > console.width:
             columns.pop(heading, None)

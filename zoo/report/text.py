@@ -9,6 +9,7 @@ from zoo.config.sources import format_pairs
 from zoo.errors import printable
 from zoo.report.board import Leaderboard
 from zoo.report.sheets import make_sheets
+from zoo.report.verdicts import summarize
 
 _COLUMNS = (
     *("env", "env_kwargs", "match", "given", "metric", "rank", "algo", "variant", "mean", "low", "high"),
@@ -20,18 +21,19 @@ _COLUMNS = (
 
 def as_markdown(board: Leaderboard) -> str:
     """Write each ranking as a GitHub table with its notes."""
-    blocks = []
+    summaries = [f"- {escaped(f'Given {one.given}. {one.text}')}" for one in summarize(board)]
+    blocks = ["### Summary", "\n".join(summaries)] if summaries else []
     for sheet in make_sheets(board):
-        head, *rows = ([*map(_escaped, row)] for row in (sheet.headings, *([c.text for c in r] for r in sheet.rows)))
+        head, *rows = ([*map(escaped, row)] for row in (sheet.headings, *([c.text for c in r] for r in sheet.rows)))
         rule = [":--" if heading == "algorithm" else "--:" for heading in sheet.headings]
         grid = "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
-        blocks += [f"### {_escaped(sheet.title)}", grid, *map(_escaped, sheet.notes)]
+        blocks += [f"### {escaped(sheet.title)}", grid, *map(escaped, [sheet.verdict, *sheet.notes])]
     if board.problems:
-        blocks += ["### Not ranked", "\n".join(f"- {_escaped(str(problem))}" for problem in board.problems)]
+        blocks += ["### Not ranked", "\n".join(f"- {escaped(str(problem))}" for problem in board.problems)]
     return "\n\n".join(blocks) + "\n"
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """Escape Markdown, including GitHub's extensions: bare links, emoji, mentions and mathematics."""
     return re.sub(
         r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.", r"\\\g<0>", printable(text)
@@ -53,6 +55,7 @@ def as_csv(board: Leaderboard) -> str:
             "too_close_to": " ".join(map(str, row.too_close_to)),
             "worst": min(row.seed_means, default=None),
             "seeds": len(row.seeds) or None,
+            **{printable(f"info/{name}"): value for name, value in row.info.items()},
         }
         for table in board.tables
         for rank, row in enumerate(table.rows, 1)
@@ -73,7 +76,8 @@ def as_csv(board: Leaderboard) -> str:
     ]
     lines += [{"problem": str(problem)} for problem in board.problems]
     text = io.StringIO()
-    writer = csv.DictWriter(text, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    info = dict.fromkeys(name for line in lines for name in line if name.startswith("info/"))
+    writer = csv.DictWriter(text, [*_COLUMNS, *info], extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     writer.writerows({name: _inert(value) for name, value in line.items()} for line in lines)
     return text.getvalue()

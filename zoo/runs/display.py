@@ -69,8 +69,9 @@ class _TensorBoardOutput(TensorBoardOutputFormat):
     def __init__(self, folder: Path, resumed_at: int | None) -> None:
         # With `purge_step`, TensorBoard hides what was logged between the checkpoint and the interruption.
         self.files = folder / "events.out.tfevents.*"
+        purge_step = None if resumed_at is None else resumed_at + 1
         with naming(self.files):
-            self.writer = SummaryWriter(str(folder), purge_step=None if resumed_at is None else resumed_at + 1)
+            self.writer = SummaryWriter(str(folder), purge_step=purge_step, flush_secs=10)  # for `plot`
         self._is_closed = False
 
     def write(self, *args: Any, **kwargs: Any) -> None:
@@ -93,9 +94,9 @@ def quiet_event_threads() -> Iterator[None]:
         threading.excepthook = before
 
 
-def make_logger(run: Run, resumed_at: int | None) -> Logger:
+def make_logger(run: Run, resumed_at: int | None, *others: KVWriter) -> Logger:
     """Log to TensorBoard in the run's folder and under ``--tensorboard-log``, and as tables with ``--verbose 2``."""
-    outputs: list[KVWriter] = [_TensorBoardOutput(run.folder.path, resumed_at)]
+    outputs: list[KVWriter] = [_TensorBoardOutput(run.folder.path, resumed_at), *others]
     if run.options.tensorboard_log:
         name = f"{run.config.spec.name.upper()}_{run.folder.path.resolve().name.rpartition('_')[2]}"
         outputs.append(_TensorBoardOutput(Path(run.options.tensorboard_log) / run.folder.name / name, resumed_at))

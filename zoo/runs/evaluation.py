@@ -169,6 +169,8 @@ class EvalAndSaveCallback(BaseCallback):
         self.logger.record(_LOGGED_AS.get(scores.metric, "eval/mean_reward"), scores.mean)
         if scores.lengths:
             self.logger.record("eval/mean_ep_length", float(np.mean(scores.lengths)))
+        for name, values in scores.info.items():
+            self.logger.record(f"eval/info/{name}", float(np.mean(values)))
         self.logger.dump(steps)
         capped = (
             f", {scores.capped} of the episodes stopped at the cap of {scores.cap:,} steps" if scores.capped else ""

@@ -1,7 +1,6 @@
 """Finds the expert that a run names: a file, a controller, a pretrained agent, or one trained once and cached."""
 
 import hashlib
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +16,7 @@ from zoo.config.run_config import RunConfig
 from zoo.config.trust import check_controller
 from zoo.errors import InputError
 from zoo.registry import algorithm_names, canonical_name, find_algorithm
+from zoo.runs.cache import cache_folder
 from zoo.runs.folder import RunFolder, model_file
 
 ExpertTrainer = Callable[[RunConfig, Path, RunFolder | None], RunFolder]
@@ -55,13 +55,6 @@ def _cached_run(config: RunConfig, train: ExpertTrainer) -> RunFolder:
     with FileLock(logs / ".lock"):  # of runs that start together, one trains the expert and the others wait
         found = next(filter(None, map(RunFolder.find, sorted(logs.glob("*/*")))), None)
         return found if found and found.result.exists() else train(config, logs, found)
-
-
-def cache_folder() -> Path:
-    """Return ``$SB3_ZOO_CACHE``, or else ``sb3-zoo`` in the user's cache folder."""
-    if chosen := os.environ.get("SB3_ZOO_CACHE"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sb3-zoo"
 
 
 def load_expert(found: Path | str, config: RunConfig) -> Agent:

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from zoo.config.env_ids import LOG_MARK, without_package
 from zoo.errors import InputError, suggest
+from zoo.runs.hub import local_path
 from zoo.scoring.result import RESULT_FILE
 
 PRETRAINED_FOLDER = Path(__file__).resolve().parents[1] / "pretrained"
@@ -57,6 +58,7 @@ class RunFolder:
     config = _File("{env}/config.yml")
     arguments = _File("{env}/args.yml")
     job = _File("{env}/job.txt")  # the key by which a sweep recognizes its run
+    tracking = _File("{env}/tracking.json")  # the ids of its tracked runs
     normalization = _File("{env}/vecnormalize.pkl")
     demonstrations = _File("{env}/demonstrations.npz")
     expert = _File("{env}/expert.zip")
@@ -136,6 +138,7 @@ class RunFolder:
 
 def model_file(path: Path) -> Path:
     """Return the zip that a path names: a run's final model for a folder, or else a file, with or without ``.zip``."""
+    path = local_path(path)
     if path.is_dir():
         return _final_model(path)
     for candidate in (path, path.with_name(f"{path.name}.zip")):
@@ -146,9 +149,9 @@ def model_file(path: Path) -> Path:
 
 
 def final_models(path: Path) -> list[Path]:
-    """Return the zips in a folder, other than the best model and those of ``--save-freq``."""
-    zips = path.glob("*.zip")
-    return [file for file in zips if file.name != "best_model.zip" and not _STEPS_ZIP.fullmatch(file.name)]
+    """Return the zips in a folder, other than the best model, those of ``--save-freq``, and RL Zoo's logs."""
+    zips, others = path.glob("*.zip"), ("best_model.zip", "train_eval_metrics.zip")
+    return [file for file in zips if file.name not in others and not _STEPS_ZIP.fullmatch(file.name)]
 
 
 def _final_model(path: Path) -> Path:

@@ -39,6 +39,7 @@ from zoo.runs.folder import RunFolder
 from zoo.runs.resume_callback import ResumeCallback
 from zoo.runs.run import Run
 from zoo.runs.signals import StopRequest
+from zoo.runs.tracking import tracked
 from zoo.runs.training_data import TrainingData, plain_warnings
 from zoo.runs.training_env import make_training_env
 from zoo.runs.warm_start import FreezeDistilledActor, load_trained_agent, warm_start
@@ -117,6 +118,8 @@ def _build(
     scorer, config = make_final_scorer(config, options, is_new=resumed is None)
     stack.callback(_quietly, scorer.close)
     interim_scorer = stack.enter_context(make_interim_scorer(config, scorer))
+    for own in {scorer, interim_scorer}:
+        own.info_keywords += options.info_keywords or []
     set_threads(scorer.env.observation_space, options.num_threads, config.spec.source.takes_all_cores)
     device = check_device(options.device)
 
@@ -179,7 +182,8 @@ def _train(run: Run, checkpoint: Checkpoint | None, command: str, observe: Obser
     run_state = {"history": run.history, "ledger": evaluation.state, "callbacks": run.callbacks}
     resumer = ResumeCallback(run, run_state | freezer.run_state(checkpoint), checkpoint)
     with explain_interruptions(run, resumer, command), plain_warnings(), quiet_event_threads(), ExitStack() as stack:
-        run.model.set_logger(make_logger(run, checkpoint.steps if checkpoint else None))
+        tracking = stack.enter_context(tracked(run))
+        run.model.set_logger(make_logger(run, checkpoint.steps if checkpoint else None, tracking))
         stack.callback(_quietly, run.model.logger.close)
         displays: list[BaseCallback] = []
         if run.options.progress or (run.options.verbose == 1 and sys.stderr.isatty()):
@@ -191,7 +195,9 @@ def _train(run: Run, checkpoint: Checkpoint | None, command: str, observe: Obser
 
         _learn(run, RunCallbacks([freezer, users, evaluation, *displays, resumer], users), users)
         _save(run)
-        return _score(run)
+        result = _score(run)
+        tracking.add_result(result)
+        return result
 
 
 def _learn(run: Run, callback: BaseCallback, users: UserCallbacks) -> None:

@@ -1,5 +1,6 @@
 """Scores an agent by the returns of seeded episodes."""
 
+import warnings
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
@@ -18,7 +19,7 @@ from zoo.config.run_config import RunConfig
 from zoo.envs.factory import WrapperFactory, make_env, wrap_vec_env
 from zoo.envs.normalization import apply_statistics
 from zoo.envs.seeding import temporary_seed
-from zoo.errors import RunError
+from zoo.errors import RunError, suggest
 from zoo.scoring.eval_vec_env import EvalVecEnv
 from zoo.scoring.result import LogEvaluation, MatchRecord, Metric
 
@@ -32,6 +33,7 @@ class Scores:
     :param cap: the steps after which an episode was stopped, or None if that was left to the environment
     :param returns: each episode's score, in the unit that ``metric`` names
     :param capped: how many episodes were stopped at the cap
+    :param info: for each of the scorer's ``info_keywords``, its value at the end of each episode that gave a number
     :param match: the wins, draws and losses, if the episodes were games
     :param log: all that a log says of the agent, if it was judged on one and played no episode
     :param reports_success: whether the environment has ever reported ``is_success``, which a time limit does not
@@ -44,6 +46,7 @@ class Scores:
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     capped: int = 0
+    info: dict[str, list[float]] = field(default_factory=dict)
     match: MatchRecord | None = None
     log: LogEvaluation | None = None
     metric: Metric = "return"
@@ -81,6 +84,7 @@ class Scorer:
     ) -> None:
         self.config = config
         self.n_envs = n_envs
+        self.info_keywords = [*config.monitor_kwargs.get("info_keywords", ())]
         make = partial(make_env, config, render_mode, **wrappers)
         self.eval_env = EvalVecEnv(make, N_EVAL_ENVS, config.eval_max_steps)
         self.env = wrap_vec_env(self.eval_env, config)
@@ -147,6 +151,18 @@ class Scorer:
         scores.returns += (eval_env.successes if self.metric == "success" else eval_env.returns)[rows].tolist()
         scores.lengths += eval_env.lengths[rows].tolist()
         scores.capped += int(eval_env.capped[rows].sum())
+        for row in rows:
+            self._note_info(scores, eval_env.last_infos[row])
+
+    def _note_info(self, scores: Scores, info: dict[str, Any]) -> None:
+        for name in dict.fromkeys(self.info_keywords):
+            if _is_number(info.get(name)):
+                scores.info.setdefault(name, []).append(np.asarray(info[name], float).item())
+            elif name not in self.config.monitor_kwargs.get("info_keywords", ()):  # which may be any text
+                numbers = [str(key) for key, value in info.items() if _is_number(value)]
+                hint = suggest(name, numbers, list_up_to=12)
+                message = f"An episode's last info has no finite number {name}, so it is left out of that mean.{hint}"
+                warnings.warn(message, stacklevel=1)
 
     def _check_finite(self, what: str, batch: Any, rows: Sequence[int] | None = None) -> None:
         for _, part in nests.leaves(batch):
@@ -160,3 +176,8 @@ class Scorer:
 
     def close(self) -> None:
         self.env.close()
+
+
+def _is_number(value: Any) -> bool:
+    is_numeric = isinstance(value, int | float | np.generic | np.ndarray) and np.asarray(value).dtype.kind in "biuf"
+    return is_numeric and np.size(value) == 1 and bool(np.isfinite(value))

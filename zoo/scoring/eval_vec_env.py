@@ -27,8 +27,8 @@ class EvalVecEnv(VecEnv):
     product depends on the size of the batch and on the row. With both fixed, an episode comes out the same however many
     are played beside it.
 
-    ``live`` maps the rows of the running episodes to their environments. ``returns``, ``lengths``, ``capped`` and
-    ``successes``, each [width], describe the latest episode of each row.
+    ``live`` maps the rows of the running episodes to their environments. ``returns``, ``lengths``, ``capped``,
+    ``successes`` and ``last_infos``, each [width], describe the latest episode of each row.
 
     :param make: makes one instance of the environment
     :param cap: the steps after which an episode is stopped. With None, only one without a time limit is stopped.
@@ -44,6 +44,7 @@ class EvalVecEnv(VecEnv):
         self.lengths = np.zeros(width, dtype=int)
         self.capped = np.zeros(width, dtype=bool)
         self.successes = np.zeros(width)
+        self.last_infos: list[dict[str, Any]] = [{}] * width
         self.reports_success = False
         first = self.first
         self.has_masks = has_attribute(first, "action_masks")
@@ -95,7 +96,7 @@ class EvalVecEnv(VecEnv):
         self._observations[row], reward, terminated, truncated, info = env.step(self._actions[row])
         over = (terminated or truncated) and not env.lost_life
         if over or self.lengths[row] == self.cap:
-            self.returns[row], self.capped[row] = env.raw_return, not over
+            self.returns[row], self.capped[row], self.last_infos[row] = env.raw_return, not over, dict(info)
             if env.is_scored_by_success:
                 success = read_success(info)
                 self.successes[row] = bool(success)

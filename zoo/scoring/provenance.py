@@ -5,6 +5,7 @@ import subprocess
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from statistics import fmean
 
 import sb3_ext
 from sb3_ext.common.env_checks import SUCCESS_KEY
@@ -13,6 +14,7 @@ from zoo.config.defaults import default_arguments
 from zoo.errors import RunError
 from zoo.scoring.episodes import Scores
 from zoo.scoring.result import CodePath, CurvePoint, Evaluation, Given, Result
+from zoo.scoring.sampling import samples_actions
 
 _PACKAGES = ("stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy")
 
@@ -34,6 +36,8 @@ def make_result(agent: Agent, scores: Scores) -> Result:
         capped=scores.capped,
         lengths=scores.lengths,
     )
+    is_usual = scores.log or scores.deterministic != samples_actions(config.settings)
+    changed_actions = {} if is_usual else {"deterministic": not scores.deterministic}
     return Result(
         **config.identity(),
         steps=steps,
@@ -45,11 +49,13 @@ def make_result(agent: Agent, scores: Scores) -> Result:
         evaluation=None if scores.log else evaluation,
         match=scores.match,
         log=scores.log,
+        info={name: fmean(values) for name, values in scores.info.items()},
         curve=[CurvePoint(**point) for point in agent.history.curve],
         given=given_to(agent),
         restarts=agent.history.restarts,
         paths=[CodePath(**path) for path in agent.history.paths],
         config={**config.settings, **default_arguments(config.spec), **config.settings},
+        trained_with=agent.trained_with | changed_actions,
         versions={"python": platform.python_version(), "sb3-ext": sb3_ext.__version__}
         | {package: version(package) for package in _PACKAGES},
         git_commit=commit,

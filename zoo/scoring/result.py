@@ -146,11 +146,13 @@ class Result(BaseModel):
     evaluation: Evaluation | None = None
     match: MatchRecord | None = None
     log: LogEvaluation | None = None
+    info: dict[str, FiniteFloat] = {}
     curve: list[CurvePoint] = []
     given: Given = Given()
     restarts: list[int] = []
     paths: list[CodePath] = []
     config: dict[str, Any] = {}
+    trained_with: dict[str, Any] = {}  # the settings that `evaluate` changed, as they were in training
     versions: dict[str, str] = {}
     git_commit: str | None = None
     git_dirty: bool = False
@@ -197,6 +199,10 @@ class Result(BaseModel):
         text += f", after {self.steps:,} {self.budget_unit}" * (not self.is_controller)
         text += f" and {self.given.expert_labels:,} expert labels" * bool(self.given.labels_by_level)
         text += "." if self.train_seconds is None else f" in {self.train_seconds:.1f} s."
+        if self.info:
+            text += (
+                f"\nAt the ends of the episodes: {', '.join(f'{key} {mean:,.6g}' for key, mean in self.info.items())}."
+            )
         if self.evaluation and self.evaluation.capped:
             unit, setting = ("moves", "argument max_moves") if match else ("steps", "setting eval_max_steps")
             text += (

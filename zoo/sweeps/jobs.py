@@ -23,6 +23,7 @@ from zoo.registry import algorithm_names, find_algorithm
 from zoo.runs import training
 from zoo.runs.display import Observer
 from zoo.runs.folder import RunFolder, folder_name, run_numbers
+from zoo.runs.hub import local_path
 from zoo.scoring.result import read_result
 from zoo.sweeps.gpus import named_gpu, visible_gpus
 from zoo.sweeps.suite import Entry
@@ -143,7 +144,7 @@ def seed_jobs(name: str, settings: Located, seeds: Sequence[int], options: Optio
 
 
 def _key(settings: dict[str, object], inputs: list[str], options: Options) -> str:
-    identity = [settings, inputs, [getattr(options, option) for option in _SCORING]]
+    identity = [settings, inputs, [getattr(options, option) for option in _SCORING], *(options.info_keywords or ())]
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
 
 
@@ -170,6 +171,7 @@ def _input_digests(settings: Located) -> list[str]:
         if not name or name in (SCRIPTED, *algorithm_names()):
             continue
         path = Path(name).expanduser()
+        path = local_path(path) if key in ("expert", "controllers") else path
         if key == "expert" and is_controller(name):
             check_controller(name, settings.origin(key))
             path = source_of(name) or path

@@ -24,7 +24,19 @@ MAX_SEEDS = 10_000
 _SETTINGS = ("n_timesteps", "env_kwargs", "gym_packages", "demos", "columns", "expert", "no_actions")
 _OF_IMITATORS = (*DEMO_SETTINGS, "columns")
 _OPTIONS = {"eval_freq": (-1, math.inf), "eval_episodes": (1, MAX_EPISODES), "final_episodes": (1, MAX_EPISODES)}
-_KEYS = ("algos", "envs", "seeds", "first_seed", "n_demos", "params", "variants", "conf", *_SETTINGS, *_OPTIONS)
+_KEYS = (
+    "algos",
+    "envs",
+    "seeds",
+    "first_seed",
+    "n_demos",
+    "params",
+    "variants",
+    "conf",
+    *_SETTINGS,
+    *_OPTIONS,
+    "info_keywords",
+)
 _NOT_PARAMS = {key: f"Give it as {key}s." for key in ("algo", "env", "seed")}
 _NOT_PARAMS["trained_agent"] = "Only `train -i` starts from an agent."
 
@@ -88,6 +100,7 @@ def expand(group: Located, where: str, shares_demos: bool = False) -> list[Entry
         for key, origin in settings.only(*_NOT_PARAMS).origins.items():
             raise InputError(f"{origin}: {key} is not a hyperparameter. {_NOT_PARAMS[key]}")
     options: dict[str, Any] = {key: _whole(group, key, *_OPTIONS[key]) for key in group.only(*_OPTIONS)}
+    options["info_keywords"] = _items(group, "info_keywords", str, "a list of names") or None
     conf = Path(str(group["conf"])).expanduser() if "conf" in group else None
     seeds, entries = _seeds(group), []
     # Beside an imitator, a learner from reward is run once, without the settings that are meant for the imitator.
