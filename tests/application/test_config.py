@@ -390,7 +390,7 @@ def test_every_shipped_entry_is_valid(algo):
     games = ["TicTacToe-v0", "TicTacMo-v0", "ConnectFour-v0", "Connect3x3-v0"]
     if spec.learns_from == "subgoals" or spec.names_subgoals:
         wanted = ["Rooms-v0"]
-    if algo == "qep":  # its defaults serve them
+    if algo in ("qep", "dnc_ppo"):  # their defaults serve them
         wanted = []
     assert entries.keys() >= {"default", *(games if spec.self_play else wanted)}
     for entry in entries.values():

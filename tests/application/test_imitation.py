@@ -93,7 +93,7 @@ def test_the_default_expert_is_pretrained_and_an_offline_run_chooses_no_model(zo
     assert not Path("cache").exists()
     assert not list(outcome.folder.rglob("demonstrations.npz"))
     assert zoo(f"evaluate {outcome.folder} --load-best").is_refusal("offline")
-    assert "advil expert:ppo n_demos:2" in zoo("leaderboard").out
+    assert "advil (expert ppo, demonstrations 2)" in zoo("leaderboard").out
     assert "300 updates" in zoo("leaderboard").out
 
 

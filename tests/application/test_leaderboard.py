@@ -145,12 +145,12 @@ def test_a_narrow_terminal_cuts_no_name_or_number(zoo, monkeypatch, columns):
 
 
 def test_curves_are_averaged_only_where_all_their_seeds_were_measured(zoo):
-    for seed, points in enumerate([[(1, 0), (3, 4)], [(2, 2), (6, 8)], []]):
-        curve = [{"steps": 50 * (n + 1), "seconds": time, "mean": mean} for n, (time, mean) in enumerate(points)]
-        write(seed, seed=seed, curve=curve)
+    for seed, points in enumerate([[(50, 1, 0), (100, 3, 4), (150, 5, 9)], [(75, 2, 2), (125, 6, 8)], []]):
+        write(seed, seed=seed, curve=[dict(zip(("steps", "seconds", "mean"), point, strict=True)) for point in points])
+    scores = {"y": [2, 4.5, 7.25], "low": [2, 4, 6.5], "high": [2, 5, 8], "seeds": 2}
     assert zoo("leaderboard --json").json["tables"][0]["rows"][0]["curves"] == {
-        "steps": {"x": [50, 100], "y": [1, 6], "low": [0, 4], "high": [2, 8], "seeds": 2},
-        "seconds": {"x": [2, 3], "y": [2, 3.75], "low": [2, 3.5], "high": [2, 4], "seeds": 2},
+        "steps": {"x": [75, 100, 125]} | scores,
+        "seconds": {"x": [2, 3.5, 5]} | scores,
     }
 
 

@@ -119,4 +119,4 @@ def test_the_leaderboard_keeps_runs_without_actions_apart(zoo):
     write("b2", "adril", 2, env="B-v0", given={"kind": "k"})
     rows = [row for row in zoo("leaderboard --json").json["tables"][1]["rows"] if row["algo"] == "adril"]
     assert sorted((row["seeds"], row["variant"]) for row in rows) == [([0, 1], {"no_actions": True}), ([2], {})]
-    assert "adril no_actions:true" in zoo("leaderboard").out.lower()
+    assert "adril (states alone)" in zoo("leaderboard").out.lower()

@@ -113,9 +113,16 @@ def shown_config(result: Result) -> dict[str, Any]:
 
 
 def mean_curve(results: list[Result], axis: str) -> Band | None:
-    """Average the learning curves of the seeds that have one. One that was scored under other settings has none."""
+    """Average the learning curves of the seeds that have one. One that was scored under other settings has none.
+
+    Against seconds, each point stands at the mean time that the seeds took to reach its step.
+    """
     own = [result.curve for result in results if result.curve and not result.trained_with]
-    return mean_band([np.array([(getattr(point, axis), point.mean) for point in curve]).T for curve in own])
+    curves = [np.array([(point.steps, point.mean, point.seconds) for point in curve]).T for curve in own]
+    band = mean_band([curve[:2] for curve in curves])
+    if band and axis == "seconds":
+        band.x = np.mean([np.interp(band.x, steps, seconds) for steps, _, seconds in curves], axis=0).tolist()
+    return band
 
 
 def mean_band(curves: list[np.ndarray]) -> Band | None:
@@ -123,7 +130,7 @@ def mean_band(curves: list[np.ndarray]) -> Band | None:
     if not curves:
         return None
     start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
-    inside = max((x[(start <= x) & (x <= end)] for x, _ in curves), key=len)
+    inside = max((x[(start < x) & (x < end)] for x, _ in curves), key=len)
     grid = np.unique([start, *inside, end])
     if end < start or all(len(x) == 1 for x, _ in curves):
         return None
