@@ -208,11 +208,8 @@ class DncPolicy(ExtPolicy):
         x = self.embedding(features if standardizer is None else standardizer(features))
         x = x.unflatten(0, episode_starts.shape)
         if history is not None:
-            taken = (
-                x.new_zeros(len(features), self.distribution.n_outputs)
-                if actions is None
-                else self.distribution.encode(actions)
-            )
+            blank = x.new_zeros(features.shape[0], self.distribution.n_outputs)  # `len` would fix an export's batch
+            taken = blank if actions is None else self.distribution.encode(actions)
             features, taken = (part.unflatten(0, episode_starts.shape) for part in (features, taken))
             x, steps = history.recall(features, x, self._past(state), episode_starts, taken)
             state = state[:, :, : self.core.state_size]
@@ -393,9 +390,11 @@ def _join(core_state: Tensor, past: Tensor) -> Tensor:
 
 @cache
 def _with_history(fields: tuple[str, ...]) -> Any:
-    state: Any = namedtuple("PolicyState", [*fields, "history"])  # type: ignore[misc]
-    state.__reduce__ = lambda self: (_rebuild_state, (fields, tuple(self)))
-    return state
+    def reduce(state: Any) -> Any:
+        return _rebuild_state, (fields, tuple(state))
+
+    parts = namedtuple("PolicyState", [*fields, "history"])  # type: ignore[misc]
+    return type("PolicyState", (parts,), {"__reduce__": reduce, "__slots__": ()})
 
 
 def _rebuild_state(fields: tuple[str, ...], parts: tuple[Any, ...]) -> Any:

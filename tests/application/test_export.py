@@ -86,7 +86,7 @@ def test_each_algorithm(zoo, algo):
         long("ppo_lstm", "grid", "Discrete", {}),
         long("ars", "nested", "Box", {}),
         long("ars", "icon", "Box", {}),
-        long("dnc_ppo", "tuple", "MultiDiscrete", {}),
+        ("dnc_ppo", "tuple", "MultiDiscrete", {"policy_kwargs": {"keep_seen": True}, "learning_rate": 0.05}),
         long("dnc_ppo", "box", "Box", {"policy_kwargs": {"core_class": "sb3_ext.dnc.LSTM"}}),
     ],
 )
