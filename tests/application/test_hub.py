@@ -54,6 +54,14 @@ def test_a_new_push_replaces_what_was_downloaded(zoo, hub):
         assert zoo("evaluate hf://team/best --episodes 1 --json").json["seed"] == seed
 
 
+def test_a_download_serves_without_a_network(zoo, hub, monkeypatch):
+    assert zoo(f"push {zoo.train('a2c', flags='-n 16').folder} -name kept").status == 0
+    online = zoo("evaluate hf://someone/kept --episodes 1 --json").json
+    hub.repos.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert zoo("evaluate hf://someone/kept --episodes 1 --json").json["scores"] == online["scores"]
+
+
 def publish_as_rl_zoo(hub, **more):
     PPO("MlpPolicy", "CartPole-v1", seed=0).save("model")
     hub.repos["sb3/ppo-CartPole-v1"] = {
