@@ -6,7 +6,7 @@ import pickle
 from pathlib import Path
 
 import pytest
-from huggingface_hub import ModelCard, constants
+from huggingface_hub import ModelCard, constants, file_download
 from markdown_it import MarkdownIt
 from stable_baselines3 import PPO
 
@@ -25,6 +25,7 @@ def hub(zoo, monkeypatch, tmp_path):
         own = {"ENDPOINT": server.address, "HUGGINGFACE_CO_URL_TEMPLATE": template, "HF_HUB_OFFLINE": False}
         for name, value in (own | {"HF_HUB_CACHE": str(tmp_path / "hf"), "HF_HUB_DISABLE_TELEMETRY": True}).items():
             monkeypatch.setattr(constants, name, value)
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)  # 0.x has a copy
         monkeypatch.setenv("HF_TOKEN", stand_in.TOKEN)
         yield server
 
