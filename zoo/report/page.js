@@ -24,7 +24,8 @@ function filter(form) {
 }
 
 async function unpackPlotly() {
-  const bytes = Uint8Array.from(atob(document.getElementById("plotly").textContent), byte => byte.charCodeAt(0));
+  const packed = atob(document.getElementById("plotly").textContent);
+  const bytes = new Uint8Array(packed.length).map((_, index) => packed.charCodeAt(index));
   const source = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   document.head.append(Object.assign(document.createElement("script"), {text: await new Response(source).text()}));
 }
