@@ -7,6 +7,7 @@ from pathlib import Path
 
 from zoo.cli.agent_choice import add_run_choice_arguments, chosen_run
 from zoo.cli.parsing import Parser
+from zoo.config.yaml_file import read_yaml
 from zoo.errors import InputError
 from zoo.runs.folder import RunFolder, model_file
 from zoo.runs.hub import hub_client
@@ -56,6 +57,6 @@ def _files(folder: RunFolder) -> dict[str, Path]:
         remedy = f"sb3-zoo evaluate {folder.path} --json > result.json, and move that file into the run"
         raise InputError(f"{folder.path} has no result.json for its model card. To score it: {remedy}.")
     # A run of RL Zoo has its algorithm and its environment in args.yml.
-    foreign = [] if "format:" in folder.config.read_text(encoding="utf-8") else [folder.arguments]
+    foreign = [] if "format" in read_yaml(folder.config) else [folder.arguments]
     wanted = [model, folder.result, folder.config, *foreign, folder.normalization, folder.evaluations]
     return {path.relative_to(folder.path).as_posix(): path for path in wanted if path.exists()}

@@ -53,10 +53,8 @@ def run(args: argparse.Namespace) -> None:
     if args.optimize_hyperparameters:
         return _optimize(args)
     _check_study_flags(args)
-    overrides, options = (
-        read_overrides(args),
-        pick_fields(Options, vars(args) | dict.fromkeys(TRACKING)) | read_tracking(args),
-    )
+    overrides = read_overrides(args)
+    options = pick_fields(Options, vars(args) | dict.fromkeys(TRACKING)) | read_tracking(args)
     if options.get("tensorboard_log"):  # a resume may be started from another folder
         options["tensorboard_log"] = str(user_path(options["tensorboard_log"]).resolve())
     if args.resume:

@@ -1,10 +1,10 @@
 """Draws the curves of runs: a panel for each task and metric, and a colour for each algorithm."""
 
-import json
 import math
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from zoo.errors import InputError, printable
 from zoo.report.colours import colours_of
 from zoo.report.curves import Logs
 from zoo.report.labels import describe, row_labels
-from zoo.report.rows import NOT_OF_A_ROW, mean_band, telling_apart
+from zoo.report.rows import NOT_OF_A_ROW, first, grouped, mean_band, telling_apart
 
 _STYLES = ("-", "--", ":", "-.")
 _MOST_PANELS, _COLUMNS, _LABEL_WIDTH = 60, 3, 60
@@ -28,9 +28,12 @@ def draw(runs: Sequence[Logs], metrics: Sequence[str], axis: str) -> Figure:
 
     :param axis: ``"steps"`` or ``"seconds"``
     """
-    tasks = sorted(_grouped(runs, _task), key=lambda own: _task(own[0]))
+    tasks = sorted(grouped({run.path: run for run in runs}, _task), key=lambda own: _task(first(own)))
     panels = [
-        (metric, own) for task in tasks for metric in metrics if (own := [r for r in task if metric in r.metrics])
+        (metric, own)
+        for task in tasks
+        for metric in metrics
+        if (own := {path: run for path, run in task.items() if metric in run.metrics})
     ]
     if len(panels) > _MOST_PANELS:
         raise InputError(f"That would be {len(panels)} panels, and {_MOST_PANELS} fit. Choose some with --envs.")
@@ -41,7 +44,7 @@ def draw(runs: Sequence[Logs], metrics: Sequence[str], axis: str) -> Figure:
     colours = colours_of(str(run.settings["algo"]) for run in runs)
     for index, ((metric, own), labelled) in enumerate(zip(panels, lines, strict=True), 1):
         axes = figure.add_subplot(rows, columns, index, xlabel=axis)
-        axes.set_title(_wrapped(_task(own[0])), parse_math=False)
+        axes.set_title(_wrapped(_task(first(own))), parse_math=False)
         axes.set_ylabel(printable(metric), parse_math=False)
         _draw_lines(axes, labelled, metric, axis, colours)
     return figure
@@ -52,22 +55,16 @@ def _task(run: Logs) -> str:
     return f"{run.settings['env']} ({details})" if details else str(run.settings["env"])
 
 
-def _grouped(runs: Sequence[Logs], key: Callable[[Logs], Any]) -> list[list[Logs]]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[json.dumps(key(run), sort_keys=True, default=str)].append(run)
-    return [*groups.values()]
-
-
-def _lines(runs: Sequence[Logs]) -> list[tuple[str, list[Logs]]]:
+def _lines(runs: dict[Path, Logs]) -> list[tuple[str, list[Logs]]]:
     """Split a panel's runs by algorithm and settings, and label each group."""
 
     def settings(run: Logs) -> dict[str, Any]:
         return {key: value for key, value in run.settings.items() if key not in NOT_OF_A_ROW and value is not None}
 
     groups, variants = [], []
-    for of_algo in _grouped(runs, lambda run: run.settings["algo"]):
-        groups += (own := _grouped(of_algo, settings))
+    for of_algo in grouped(runs, lambda run: run.settings["algo"]):
+        own = [[*group.values()] for group in grouped(of_algo, settings)]
+        groups += own
         variants += telling_apart([settings(group[0]) for group in own])
     labels = row_labels([str(group[0].settings["algo"]) for group in groups], variants)
     return [(f"{label}, {_count(group)}", group) for label, group in zip(labels, groups, strict=True)]

@@ -1,11 +1,13 @@
 """Names for rows and tasks that a person can read. The JSON and the CSV have the settings themselves."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from zoo.config.sources import format_pairs
+from zoo.errors import printable
 from zoo.report.board import Table
 
 _CLASS = re.compile(r"(?:\w+\.)+([A-Z]\w*)")
@@ -34,6 +36,11 @@ def row_labels(algos: Sequence[str], variants: Sequence[dict[str, Any]]) -> list
 def describe(settings: dict[str, Any]) -> str:
     """Put settings into words."""
     return ", ".join(filter(None, (_setting(key, value) for key, value in settings.items())))
+
+
+def settings_text(config: dict[str, Any]) -> str:
+    """List settings in full, one on each line."""
+    return "\n".join(printable(f"{key}: {json.dumps(value, ensure_ascii=False)}") for key, value in config.items())
 
 
 def task_name(table: Table) -> str:

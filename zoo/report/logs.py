@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from zoo.config.sources import format_pairs
 from zoo.report.board import LogRow, LogTable
-from zoo.report.rows import Runs, by_seed, first, grouped, mean_curve, shown_config, train_command, variants
+from zoo.report.rows import Runs, by_seed, first, grouped, mean_curves, shown_config, train_command, variants
 from zoo.report.statistics import Interval
 from zoo.scoring.result import LogEvaluation, Result
 
@@ -49,7 +49,7 @@ def _row(runs: Runs, variant: dict[str, Any]) -> LogRow:
         steps=fmean(result.steps for result in results),
         budget_unit=sample.budget_unit,
         train_seconds=_mean(result.train_seconds for result in results),
-        curves={axis: curve for axis in ("steps", "seconds") if (curve := mean_curve(results, axis))},
+        curves=mean_curves(results),
         command=train_command(path, sample),
         config=shown_config(sample),
         runs=[str(path) for path in runs],

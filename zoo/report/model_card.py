@@ -5,6 +5,7 @@ import re
 import shlex
 
 from zoo.errors import printable
+from zoo.report.labels import settings_text
 from zoo.report.rows import shown_config
 from zoo.report.text import escaped
 from zoo.scoring.result import Result
@@ -42,9 +43,7 @@ def model_card(result: Result, repo: str) -> str:
         _code([*map(shlex.join, commands)], "bash"),
         _code(["from zoo.trained import load_run", "", f"model, env = load_run({place!r})"], "python"),
         "## Settings",
-        _code(
-            [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in shown_config(result).items()], "yaml"
-        ),
+        _code(settings_text(shown_config(result)).splitlines(), "yaml"),
         escaped(versions),
     ]
     return "\n\n".join(blocks) + "\n"

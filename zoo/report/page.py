@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import json
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,11 @@ from plotly.offline import get_plotlyjs
 from zoo.errors import printable
 from zoo.report.board import Band, Leaderboard, LogRow, LogTable, Overall, Row, Standing
 from zoo.report.colours import colours_of
+from zoo.report.labels import settings_text
 from zoo.report.sheets import Sheet, make_sheets
 from zoo.report.verdicts import summarize
 
+_FILTERS = ("task", "algorithm", "family")
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
@@ -25,7 +26,7 @@ def as_html(board: Leaderboard) -> str:
     templates = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    templates.filters |= {"printable": printable, "settings": _settings}
+    templates.filters |= {"printable": printable, "settings": settings_text}
     sheets = make_sheets(board)
     colours = colours_of(row.algo for sheet in sheets for row in sheet.source.rows)
     sections: list[dict[str, Any]] = [
@@ -43,9 +44,6 @@ def as_html(board: Leaderboard) -> str:
     )
 
 
-_FILTERS = ("task", "algorithm", "family")
-
-
 def _keys(sheet: Sheet, board: Leaderboard) -> dict[str, list[str]]:
     """Return the values of each filter under which a sheet is shown."""
     match source := sheet.source:
@@ -57,10 +55,6 @@ def _keys(sheet: Sheet, board: Leaderboard) -> dict[str, list[str]]:
             tasks, family = [source.env], source.given
     keys = tasks, [row.algo for row in source.rows], [family]
     return {name: [*map(printable, own)] for name, own in zip(_FILTERS, keys, strict=True)}
-
-
-def _settings(config: dict[str, object]) -> str:
-    return "\n".join(printable(f"{key}: {json.dumps(value, ensure_ascii=False)}") for key, value in config.items())
 
 
 def _chart(sheet: Sheet, colours: dict[str, str]) -> dict[str, Any] | None:

@@ -18,7 +18,7 @@ from zoo.report.rows import (
     by_seed,
     first,
     grouped,
-    mean_curve,
+    mean_curves,
     mean_info,
     row_settings,
     shown_config,
@@ -112,8 +112,6 @@ def _row(runs: Runs, variant: dict[str, Any], has_kernels: bool) -> Row:
     is_timed = compiled != "partly"  # or its time is a sum over both paths, in shares that differ from run to run
     seconds = [result.train_seconds for result in runs.values() if is_timed and result.train_seconds is not None]
     path, sample = next(iter(seeds[0].items()))
-    axes = ("steps", "seconds") if is_timed else ("steps",)
-    curves = {axis: mean_curve([first(repeats) for repeats in seeds], axis) for axis in axes}
     return Row(
         algo=sample.algo,
         variant=variant,
@@ -131,7 +129,7 @@ def _row(runs: Runs, variant: dict[str, Any], has_kernels: bool) -> Row:
         compiled=compiled,
         capped_episodes=sum(result.evaluation.capped for result in runs.values() if result.evaluation),
         scored_by=sample.scored_by,
-        curves={axis: curve for axis, curve in curves.items() if curve},
+        curves=mean_curves([first(repeats) for repeats in seeds], is_timed),
         command=train_command(path, sample),
         config=shown_config(sample),
         runs=[str(path) for path in runs],

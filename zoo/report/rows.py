@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from zoo.report.board import Band
 from zoo.report.rl_zoo import find_foreign_config
 from zoo.scoring.result import RESULT_FILE, Result
 
+T = TypeVar("T")
 Runs = dict[Path, Result]
 NOT_OF_A_ROW = (
     *("seed", "algo", "env", "env_kwargs", "gym_packages"),
@@ -38,15 +39,15 @@ _FLAGS = {
 }
 
 
-def grouped(runs: Runs, key: Callable[[Result], Any]) -> list[Runs]:
+def grouped(runs: dict[Path, T], key: Callable[[T], Any]) -> list[dict[Path, T]]:
     """Split runs into groups whose ``key`` gives the same JSON."""
-    groups: dict[str, Runs] = defaultdict(dict)
+    groups: dict[str, dict[Path, T]] = defaultdict(dict)
     for path, result in runs.items():
-        groups[json.dumps(key(result), sort_keys=True)][path] = result
+        groups[json.dumps(key(result), sort_keys=True, default=str)][path] = result
     return list(groups.values())
 
 
-def first(runs: Runs) -> Result:
+def first(runs: dict[Path, T]) -> T:
     return next(iter(runs.values()))
 
 
@@ -112,17 +113,20 @@ def shown_config(result: Result) -> dict[str, Any]:
     return {key: value for key, value in result.config.items() if key != "log_schema"}
 
 
-def mean_curve(results: list[Result], axis: str) -> Band | None:
+def mean_curves(results: list[Result], is_timed: bool = True) -> dict[str, Band]:
     """Average the learning curves of the seeds that have one. One that was scored under other settings has none.
 
-    Against seconds, each point stands at the mean time that the seeds took to reach its step.
+    :return: the curve by ``"steps"`` and, if the runs' times compare, by ``"seconds"``. There each point stands at the
+        mean time that the seeds took to reach its step.
     """
     own = [result.curve for result in results if result.curve and not result.trained_with]
     curves = [np.array([(point.steps, point.mean, point.seconds) for point in curve]).T for curve in own]
-    band = mean_band([curve[:2] for curve in curves])
-    if band and axis == "seconds":
-        band.x = np.mean([np.interp(band.x, steps, seconds) for steps, _, seconds in curves], axis=0).tolist()
-    return band
+    if not (band := mean_band([curve[:2] for curve in curves])):
+        return {}
+    if not is_timed:
+        return {"steps": band}
+    times = np.mean([np.interp(band.x, steps, seconds) for steps, _, seconds in curves], axis=0)
+    return {"steps": band, "seconds": band.model_copy(update={"x": times.tolist()})}
 
 
 def mean_band(curves: list[np.ndarray]) -> Band | None:

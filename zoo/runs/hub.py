@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from zoo.errors import InputError, describe, need
 from zoo.runs.cache import cache_folder
@@ -24,7 +23,7 @@ def local_path(path: Path) -> Path:
     if not (place := _PLACE.fullmatch(text, prefix.end())):
         raise InputError(f"{text} names no run on the Hugging Face Hub. Write hf://OWNER/NAME[@REVISION][/FILE].")
     repo, revision = place["repo"], place["revision"]
-    folder = cache_folder() / "hub" / quote(revision or "main", safe="") / repo
+    folder = cache_folder() / "hub" / (revision or "main") / repo
     with hub_client(f"hf://{repo} cannot be downloaded") as hub:
         hub.HfApi().snapshot_download(repo, revision=revision, local_dir=folder, allow_patterns=_DATA)
     return folder / (place["file"] or "")

@@ -147,9 +147,11 @@ class Tracking(KVWriter):
                 write_text(path, json.dumps(known | {name: self.trackers[name].identity}))
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        if not self.trackers:
+            return
         shown = {key: value for key, value in key_values.items() if "tensorboard" not in key_excluded.get(key, ())}
         numbers = {key: float(value) for key, value in shown.items() if isinstance(value, Real)}
-        if self.trackers and (finite := {key: value for key, value in numbers.items() if math.isfinite(value)}):
+        if finite := {key: value for key, value in numbers.items() if math.isfinite(value)}:
             self.points.append(Point(int(step), time.time(), finite))
             if time.monotonic() > self.sent_at + _SECONDS:
                 self._send()
