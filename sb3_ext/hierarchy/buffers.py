@@ -38,6 +38,14 @@ class LabelBuffer(BaseBuffer):
         self.full = self.full or self.pos + len(labels) >= self.buffer_size
         self.pos = (self.pos + len(labels)) % self.buffer_size
 
+    def extend(self, observations: nests.Nest, labels: np.ndarray) -> None:
+        """Do as ``add``, but if the batch begins with all that the buffer holds, add only the rest."""
+        size = self.size()
+        own, given = (nests.leaves(nests.rows(side, slice(size))) for side in (self.observations, observations))
+        pairs = [(self.labels[:size], labels[:size]), *((a, b) for (_, a), (_, b) in zip(own, given, strict=True))]
+        rest = slice(size if all(np.array_equal(*pair) for pair in pairs) else 0, None)
+        self.add(nests.rows(observations, rest), labels[rest])
+
     def draw(self, batch_size: int, rng: np.random.Generator) -> Any:
         """Sample with replacement. Return the observations, then an array [B] for each column of labels."""
         return self._get_samples(rng.integers(self.size(), size=batch_size))

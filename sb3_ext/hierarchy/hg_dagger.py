@@ -489,11 +489,13 @@ class HgDAgger(CompilingAlgorithm, DemonstrationLearner):
     def load_labels(self, path: str | Path) -> None:
         """Add saved labels. They do not count toward ``max_labels``, and they take the place of ``warm_episodes``.
 
+        If the saved model began with the same demonstrations as this one, their labels are not added again.
+
         :param path: a file that ``save_labels`` wrote
         """
         limits = len(self.subgoal_names), spaces.flatdim(self.action_space)
         for name, (observations, labels) in read_labels(path, self.histories, limits).items():
-            self.histories[name].add(observations, labels)
+            self.histories[name].extend(observations, labels)
         self._meta_is_stale = self.histories["subgoals"].size() > 0
         self._n_episodes_begun += self.warm_episodes if self._meta_is_stale else 0
 

@@ -211,6 +211,16 @@ def test_hg_dagger_starts_from_the_labels_that_the_expert_would_have_led_it_to(l
     assert not any(trajectory.guided for trajectory in model._trajectories.values())
 
 
+@pytest.mark.parametrize(("saved_from", "times"), [(slice(2), 1), (slice(1, 2), 0)])
+def test_saved_labels_that_began_with_the_same_recordings_do_not_repeat_them(tmp_path, saved_from, times):
+    env = gym.make("Rooms-v0", n_rooms=2)
+    demos = record_expert(env, 2)
+    first, second = (HgDAgger("MlpPolicy", env, demonstrations=own) for own in (demos[saved_from], demos))
+    first.save_labels(tmp_path / "labels.npz")
+    second.load_labels(tmp_path / "labels.npz")
+    assert second.histories["actions"].size() == first.histories["actions"].size() + (1 - times) * demos.n_steps
+
+
 def test_hg_dagger_refuses_recordings_without_its_subgoals():
     env = gym.make("Rooms-v0", n_rooms=2)
     demos = record_expert(env, 1)
