@@ -5,11 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sb3_ext.dnc import addressing
-from sb3_ext.dnc.compiled import run_compiled
+from sb3_ext.dnc.compiled import can_compile, run_compiled
 from sb3_ext.dnc.initialization import initialize_controller, initialize_interface
 from sb3_ext.dnc.layout import DncState, Interface, Sizes, split
-
-_COMPILED_TYPES = (th.float32, th.float64)
 
 
 class Layer(nn.Module):
@@ -34,8 +32,7 @@ class Layer(nn.Module):
         :param resets: booleans, ``[T, B]``, true where the state is zeroed before the step, or None for no resets
         :return: the outputs, ``[T, B, output_size]``, and the flat state after the last step
         """
-        can_compile = inputs.device.type == "cpu" and inputs.dtype == self.weight.dtype in _COMPILED_TYPES
-        if self.compiled and can_compile and not th.compiler.is_compiling():  # an export cannot trace numba
+        if self.compiled and inputs.dtype == self.weight.dtype and can_compile(inputs):
             return run_compiled(self.sizes, resets, inputs, state, *self.kernel_weights())
         outputs, now = [], split(state, self.sizes.state)
         for t, x in enumerate(inputs):

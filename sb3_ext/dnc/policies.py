@@ -159,7 +159,8 @@ class DncPolicy(ExtPolicy):
         is_wide = encoder.size > self.embedding_size and not encoder.learns
         n_features = encoder.size if (is_wide if self.keep_seen is None else self.keep_seen) else 0
         widths = self.distribution.n_outputs, self.embedding_size, self.core.output_size
-        return History(*widths, self.window, self.outcome_size if is_discrete else 0, n_features)
+        compiled = (self.core_kwargs or {}).get("compiled", True)
+        return History(*widths, self.window, self.outcome_size if is_discrete else 0, n_features, compiled)
 
     def _preprocessed_width(self) -> int:
         """Find the width of the preprocessor's output by trying it on a batch."""
@@ -208,8 +209,8 @@ class DncPolicy(ExtPolicy):
         x = self.embedding(features if standardizer is None else standardizer(features))
         x = x.unflatten(0, episode_starts.shape)
         if history is not None:
-            blank = x.new_zeros(features.shape[0], self.distribution.n_outputs)  # `len` would fix an export's batch
-            taken = blank if actions is None else self.distribution.encode(actions)
+            shape = features.shape[0], self.distribution.n_outputs  # `len` would fix an export's batch
+            taken = x.new_zeros(shape) if actions is None else self.distribution.encode(actions)
             features, taken = (part.unflatten(0, episode_starts.shape) for part in (features, taken))
             x, steps = history.recall(features, x, self._past(state), episode_starts, taken)
             state = state[:, :, : self.core.state_size]
@@ -229,24 +230,29 @@ class DncPolicy(ExtPolicy):
     def has_statistics(self) -> bool:
         """Whether ``observe`` has anything to do.
 
-        :return: true if some input is standardized
+        :return: true if some input is standardized, or if it has a history
         """
-        return self.encoder.standardizer is not None or bool(self.history_net and self.history_net.seen)
+        return self.encoder.standardizer is not None or self.history_net is not None
 
     @th.no_grad()
     def observe(self, obs: PyTorchObs, state: Tensor, episode_starts: Tensor) -> None:
-        """Add T steps of B sequences to the statistics by which inputs are standardized.
+        """Add T steps of B sequences to the statistics by which inputs are standardized, and to the history's.
 
         :param obs: the observations, ``[T * B, ...]`` in time-major order
         :param state: the packed state before the first step
         :param episode_starts: booleans, ``[T, B]``, true where the state is reset before the step
         """
         history, standardizer = self.history_net, self.encoder.standardizer
+        seen = None if history is None else history.seen
+        if history is not None:
+            history.observe(self._past(state), episode_starts)
+        if standardizer is None and seen is None:  # as with a CNN, whose features are costly
+            return
+        features = self.features(obs)
         if standardizer is not None:
-            standardizer.update(self.features(obs))
-        if history is not None and history.seen is not None:
-            features = self.features(obs).unflatten(0, episode_starts.shape)
-            history.seen.observe(features, self._past(state).seen, episode_starts)
+            standardizer.update(features)
+        if seen is not None:
+            seen.observe(features.unflatten(0, episode_starts.shape), self._past(state).seen, episode_starts)
 
     def remember(self, state: Tensor, actions: Tensor) -> None:
         """Write the actions that were chosen into the state that a step returned, if the policy has a history.

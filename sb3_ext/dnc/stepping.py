@@ -71,6 +71,7 @@ class _ArrayHistory:
     def __init__(self, history: History) -> None:
         self.history, self.context = history, _on_arrays(history.context)
         self.frequencies, self.phases = history.frequencies.numpy(), history.phases.numpy()
+        self.oldest = history.oldest.numpy()
         self.places = [slice(*bounds) for bounds in pairwise(accumulate(map(prod, history.shapes), initial=0))]
         if history.window:
             self.summary, self.recalled = _on_arrays(history.summary), _on_arrays(history.recalled)
@@ -88,7 +89,8 @@ class _ArrayHistory:
     def recall(self, features: np.ndarray, x: np.ndarray, past: np.ndarray, starts: np.ndarray) -> np.ndarray:
         past[starts.astype(bool)] = 0
         steps, last_action, recent, _, seen = self._parts(past)
-        x = x + self.context(np.concatenate([last_action, np.cos(steps * self.frequencies - self.phases)], axis=1))
+        clock = np.cos(steps * self.frequencies - self.phases) * (steps <= self.oldest)
+        x = x + self.context(np.concatenate([last_action, clock], axis=1))
         steps += 1
         if self.history.seen is not None:
             now = (features[:, self.slots] == 1) & (self.slots >= 0)

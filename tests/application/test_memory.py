@@ -83,6 +83,6 @@ def test_enjoy_draws_the_memory_of_each_layer(zoo):
 
 @pytest.mark.long
 def test_recall_is_learned_and_carries_over_to_more_pairs(zoo):
-    run = zoo("train --algo dnc_ppo --env Recall-v0 --seed 0 -n 100000 -params policy_kwargs:dict(history=False)")
+    run = zoo("train --algo dnc_ppo --env Recall-v0 --seed 0 -n 100000")
     assert run.result["mean"] > 0.9  # chance is 0.125
     assert zoo(f"evaluate {run.folder} --env-kwargs n_pairs:16 --json").json["mean"] > 0.8

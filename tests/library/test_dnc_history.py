@@ -8,7 +8,8 @@ import torch as th
 from gymnasium import spaces
 
 from sb3_ext.dnc import LSTM, DncPolicy
-from sb3_ext.dnc.history import History, Past
+from sb3_ext.dnc.compiled.lags import ReadByLag
+from sb3_ext.dnc.history import History, Past, read_by_lag
 from sb3_ext.dnc.seen import SeenFlags
 from sb3_ext.dnc.signals import novelty_advantages, reward_noise, settings_for
 
@@ -109,3 +110,33 @@ def test_the_steps_before_an_unusual_observation_get_the_advantage():
     gain = np.log(4) - np.log(4 / 3)
     assert novelty_advantages(features, np.zeros((4, 1)))[:, 0] == pytest.approx([0.9025 * gain, 0.95 * gain, gain, 0])
     assert not novelty_advantages(features, np.array([[0], [0], [0], [1]])).any()
+
+
+@pytest.mark.parametrize(("n_steps", "window"), [(1, 5), (12, 5), (7, 20)])
+def test_the_compiled_reading_by_lag_has_its_twins_values_and_gradients(n_steps, window):
+    generator = th.Generator().manual_seed(0)
+    weights, summaries, probe = (
+        th.randn(shape, generator=generator, dtype=th.float64, requires_grad=True)
+        for shape in ((4, window), (3, window + n_steps, 8), (n_steps, 3, 32))
+    )
+    ages = th.randint(2 * window, (n_steps, 3), generator=generator).double()
+    results = []
+    for read in (ReadByLag.apply, read_by_lag):
+        reads = read(weights, summaries, ages)
+        results.append([reads, *th.autograd.grad((reads * probe).sum(), (weights, summaries))])
+    th.testing.assert_close(*results)
+
+
+@th.no_grad()
+def test_the_clock_is_blank_past_the_longest_episode_of_training():
+    history = History(action_size=1, input_size=1, output_size=1, window=0, outcome_size=0, n_features=0)
+    history.context.weight[0, 1] = 1  # the wave that tells odd steps from even ones
+    x = th.zeros(5, 1, 1)
+
+    def clock():
+        return history.recall(x, x, blank(history), starts_at(length=5), x)[0].flatten().tolist()
+
+    assert clock() == [1, -1, 1, -1, 1]
+    history.observe(blank(history), starts_at(3, length=5))
+    history.observe(blank(history), starts_at(2, 4, length=5))
+    assert clock() == [1, -1, 1, 0, 0]

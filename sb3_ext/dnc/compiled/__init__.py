@@ -5,6 +5,6 @@ if for one. All that a step computes lies in one frame, and its gradients in ano
 the frames of all steps, which the forward pass keeps for the backward one.
 """
 
-from sb3_ext.dnc.compiled.function import run_compiled
+from sb3_ext.dnc.compiled.function import can_compile, run_compiled
 
-__all__ = ["run_compiled"]
+__all__ = ["can_compile", "run_compiled"]

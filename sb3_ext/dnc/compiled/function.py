@@ -74,7 +74,16 @@ def _tape(sizes: Sizes, like: Tensor, *counts: int) -> Tensor:
     return th.from_numpy(lent)
 
 
-def _arrays(*tensors: Tensor) -> Any:
+def can_compile(x: Tensor) -> bool:
+    """Tell whether the kernels take a tensor. An export cannot trace them.
+
+    :param x: one of their inputs
+    :return: true if it holds single or double floats on the CPU, and no export is under way
+    """
+    return x.is_cpu and x.dtype in (th.float32, th.float64) and not th.compiler.is_compiling()
+
+
+def as_arrays(*tensors: Tensor) -> Any:
     return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)
 
 
@@ -82,9 +91,9 @@ def _forward(
     sizes: Sizes, tape: Tensor, flags: Tensor, inputs: Tensor, state: Tensor, *weights: Tensor
 ) -> tuple[Tensor, Tensor]:
     outputs, last_state = inputs.new_empty(*inputs.shape[:2], sizes.output_size), state.new_empty(state.shape)
-    given, buffers = _arrays(inputs, flags, state), _arrays(tape, _frames(sizes, inputs, 2), outputs, last_state)
+    given, buffers = as_arrays(inputs, flags, state), as_arrays(tape, _frames(sizes, inputs, 2), outputs, last_state)
     with _without_denormals():
-        run_forward(frame_table(sizes)[0], sizes.wipe_freed, _arrays(*weights[:3], weights[3][None]), given, buffers)
+        run_forward(frame_table(sizes)[0], sizes.wipe_freed, as_arrays(*weights[:3], weights[3][None]), given, buffers)
     return outputs, last_state
 
 
@@ -97,8 +106,8 @@ class CompiledStep:
     """
 
     def __init__(self, sizes: Sizes, weights: tuple[Tensor, ...], batch_size: int) -> None:
-        self.sizes, self.weights = sizes, _arrays(*weights[:3], weights[3][None])
-        self.frames = _arrays(_frames(sizes, weights[0], 1, 2), _frames(sizes, weights[0], 2))
+        self.sizes, self.weights = sizes, as_arrays(*weights[:3], weights[3][None])
+        self.frames = as_arrays(_frames(sizes, weights[0], 1, 2), _frames(sizes, weights[0], 2))
         self.shapes = (batch_size, sizes.input_size), (batch_size,), (batch_size, sizes.state_size)
 
     def __call__(self, inputs: np.ndarray, state: np.ndarray, resets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -135,10 +144,10 @@ class _Sequence(th.autograd.Function):
         widths = (sizes.input_size, weight.shape[1], bias.numel(), sizes.interface_size)
         results = [outputs.new_empty(*outputs.shape[:2], width) for width in widths]
         d_state = d_last_state.new_empty(d_last_state.shape)
-        given = _arrays(flags, tape, d_outputs, d_last_state)
-        buffers = _arrays(_frames(sizes, tape, 4), d_state, *results)
+        given = as_arrays(flags, tape, d_outputs, d_last_state)
+        buffers = as_arrays(_frames(sizes, tape, 4), d_state, *results)
         with _without_denormals():
-            run_backward(frame_table(sizes)[0], sizes.wipe_freed, _arrays(weight, interface_weight), given, buffers)
+            run_backward(frame_table(sizes)[0], sizes.wipe_freed, as_arrays(weight, interface_weight), given, buffers)
             # Summed over all steps at once, the weights' gradients are large products, which torch does best.
             controller_inputs, d_gates, d_interface = (result.flatten(0, 1) for result in results[1:])
             layers = zip(d_gates.chunk(len(bias), 1), controller_inputs.split(sizes.controller_widths, 1), strict=True)
