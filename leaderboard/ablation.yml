@@ -1,6 +1,6 @@
 # QEP's defaults, with one part changed at a time, on short budgets.
 algos: qep
-conf: benchmarks/qep_defaults.yml
+conf: default
 seeds: 3
 eval_freq: -1
 variants:

@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -82,10 +83,9 @@ def main() -> None:
         missing, unasked = compare(suite)
         for path in unasked:
             print(f"{path} is not of the suite as it is now. Delete it, and its further scores.", file=sys.stderr)
-        for outcome in run_jobs(make_jobs(missing, Path("logs", suite), "cpu"), LocalPool(args.jobs)).values():
-            if outcome.folder:
-                publish(outcome.folder, suite)
-            failed += not outcome.folder
+        jobs = make_jobs(missing, Path("logs", suite), "cpu")
+        outcomes = run_jobs(jobs, LocalPool(args.jobs), keep=partial(publish, suite=suite))
+        failed += sum(not outcome.folder for outcome in outcomes.values())
     sys.exit(f"{failed} runs failed." if failed else 0)
 
 

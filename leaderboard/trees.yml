@@ -1,6 +1,6 @@
 # QEP with a decision tree as its actor.
 algos: qep
-conf: benchmarks/qep_defaults.yml
+conf: default
 seeds: 5
 eval_freq: -1
 params: {policy: TreePolicy}

@@ -18,6 +18,7 @@ from zoo.config.run_config import check
 from zoo.config.sources import parse_pairs
 from zoo.config.values import parse_expression
 from zoo.config.yaml_file import dump_yaml, parse_yaml, read_yaml
+from zoo.envs.normalization import sparing_flags
 from zoo.errors import InputError
 from zoo.registry import find_algorithm
 
@@ -318,6 +319,38 @@ def test_normalize_leaves_an_image_an_image(zoo):
     assert run.result["config"]["policy"] == "CnnPolicy"
 
 
+FLAGS, LEVELS = gym.spaces.Box(0, 1, (2, 2), bool), gym.spaces.Box(0, 1, (2,))
+
+
+@pytest.mark.parametrize(
+    ("normalize", "space", "wanted"),
+    [
+        ({"clip_reward": 5}, FLAGS, {"clip_reward": 5, "norm_obs": False}),
+        ({}, gym.spaces.Box(0, 1, (3,), "uint8"), {"norm_obs": False}),
+        ({}, gym.spaces.Dict(flags=FLAGS, levels=LEVELS), {"norm_obs_keys": ["levels"]}),
+        ({"norm_obs": True}, FLAGS, None),
+        (None, FLAGS, None),
+        ({}, LEVELS, None),
+        ({}, gym.spaces.Box(0, 9, (3,), int), None),
+    ],
+)
+def test_flags_are_normalized_only_on_request(normalize, space, wanted):
+    assert sparing_flags(normalize, space) == wanted
+
+
+class Signs(gym.ObservationWrapper):
+    observation_space = gym.spaces.Box(0, 1, (4,), bool)
+
+    def observation(self, observation):
+        return observation > 0
+
+
+def test_a_run_on_flags_records_that_they_are_not_normalized(zoo):
+    run = zoo.train("ppo", "CartPole-v1", "-n 32", env_wrapper=f"{__name__}.Signs", normalize=True)
+    assert run.result["config"]["normalize"] == {"norm_obs": False}
+    assert zoo(f"evaluate {run.folder} --json --episodes 3").json["scores"] == run.result["scores"]
+
+
 def test_an_atari_game_gets_the_atari_entry(monkeypatch):
     monkeypatch.setitem(gym.registry, "Game-v5", gym.envs.registration.EnvSpec("Game-v5", "ale_py.env:AtariEnv"))
     assert resolve("default: {n_timesteps: 1}\natari: {n_timesteps: 2}", env="Game-v5").n_timesteps == 2
@@ -379,6 +412,12 @@ def test_awkward_spaces_work(zoo, algo, observations):
     kwargs = {"observations": observations, "actions": "offset"}
     run = zoo.train(algo, "Shapes-v0", "-n 64", env_kwargs=kwargs, policy="MlpPolicy", normalize=algo == "ppo")
     assert zoo(f"evaluate {run.folder} --json --episodes 3").json["scores"] == run.result["scores"]
+
+
+def test_conf_default_passes_over_the_tasks_own_entry():
+    task = parse_pairs(["algo:ppo", "env:CartPole-v1"], "flags")
+    assert configure_run(task).n_timesteps == 49_152
+    assert configure_run(task, Path("default")).n_timesteps == 300_000
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

@@ -67,6 +67,21 @@ def test_labels_are_words_unless_those_would_be_the_same(zoo):
         assert f" ppo {label} " in shown
 
 
+def test_tuned_rows_show_their_trials_and_are_compared_across_tasks(zoo):
+    for env, gamma in [("A", 0.5), ("B", 0.6)]:
+        write(f"plain{env}", env=env, score=1, config={"gamma": 0.9})
+        write(f"tuned{env}", env=env, score=2, config={"gamma": gamma, "tuning_trials": 12})
+    board = zoo("leaderboard --json").json
+    assert [(row["variant"], row["tuning_trials"]) for row in board["tables"][0]["rows"]] == [
+        ({"tuning_trials": 12}, 12),
+        ({}, 0),
+    ]
+    assert [row["variant"].get("tuning_trials") for row in board["overall"][0]["rows"]] == [12, None]
+    shown = " ".join(zoo("leaderboard").out.split())
+    assert "1 ppo (tuned in 12 trials) 2.000 1 12 100 2.0 s 2 ppo 1.000 1 0 100 2.0 s" in shown
+    assert "The rows had unequal numbers of trials" in shown
+
+
 @pytest.mark.slow
 def test_a_row_that_was_scored_again_has_no_curve_and_a_command_that_repeats_it(zoo):
     run = zoo.train("a2c", "Pendulum-v1", "--env-kwargs max_episode_steps:7").folder

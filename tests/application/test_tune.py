@@ -43,6 +43,7 @@ def test_what_it_writes_trains_to_the_score_that_it_reports(zoo):
     assert name.startswith("trial")
     assert float(reported) > 0.9
     assert "learning_rate: 0.01" in outcome.folder.read_text()
+    assert "tuning_trials: 4" in outcome.folder.read_text()
     seeds = [CONFIRMATION_SEED, CONFIRMATION_SEED + 1]
     again = [zoo(f"train {TASK} -conf {outcome.folder} --seed {seed}").result["mean"] for seed in seeds]
     assert f"{fmean(again):.2f}" == reported

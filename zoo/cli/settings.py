@@ -50,7 +50,8 @@ def add_run_arguments(parser: Parser, seed_of: str) -> None:
     add("--n-demos", type=whole(1), metavar="K", help="episodes to take from --demos, or to record from the expert")
     add("--no-actions", action="store_true", default=None, help="learn from the states of the demonstrations alone")
     add = partial(add, topic=None)  # the rest are not settings themselves
-    add("-conf", "--conf-file", type=user_path, metavar="FILE", help="a hyperparameter file, or a run's config.yml")
+    text = "a hyperparameter file, a run's config.yml, or the word default for the algorithm's untuned settings"
+    add("-conf", "--conf-file", type=user_path, metavar="FILE", help=text)
     add("-params", "--hyperparams", **PAIRS, help="settings that override the hyperparameter file's")
     add("-f", "--log-folder", type=user_path, metavar="FOLDER", help="the folder for runs (default: logs)")
     text = "subproc: a process for each environment; batched, envpool: all of them in one call (default: dummy)"

@@ -95,7 +95,9 @@ def run(args: argparse.Namespace) -> None:
         candidates = confirm({"untuned": base} | best, args.confirm_seeds or 5, options, study.folder, plan.n_jobs)
     lines = [_line(candidate) for candidate in candidates]
     print("\n".join([*lines, *_verdict(candidates)]))
-    write_entry(output, candidates[0].settings, lines[0])
+    winner = candidates[0].settings
+    winner.put("tuning_trials", config.tuning_trials + study.count_ended(), "the study")
+    write_entry(output, winner, lines[0])
     print(shlex.join(["sb3-zoo", "train", "--algo", config.spec.name, "--env", config.env, "-conf", str(output)]))
     print(output)
 

@@ -19,6 +19,7 @@ from zoo.learning_source import DEMO_SETTINGS
 from zoo.registry import find_algorithm
 
 DEFAULT_ENV = "CartPole-v1"
+UNTUNED = Path("default")
 
 # What a model's weights depend on, so a run that starts from those weights must keep it.
 _STRUCTURE = (
@@ -31,7 +32,7 @@ def configure_run(overrides: Located, conf: Path | None = None, inherited: Locat
     """Merge the sources of a new run's settings, and return the checked configuration.
 
     :param overrides: settings from the command line, which win over the others
-    :param conf: the YAML file, or None for the algorithm's own
+    :param conf: the YAML file, None for the algorithm's own, or ``UNTUNED`` for the ``default`` entry of that
     :param inherited: the settings of the agent that training starts from, if there is one
     """
     settings = _from_file(conf, inherited or Located(), overrides)
@@ -77,6 +78,8 @@ def _has_spaces_of_data(settings: Located) -> bool:
 
 def _from_file(conf: Path | None, inherited: Located, overrides: Located) -> Located:
     """Return the file's settings for the algorithm and the environment, and the full names of those two."""
+    is_untuned = conf == UNTUNED and not UNTUNED.is_file()
+    conf = None if is_untuned else conf
     content = read_conf(conf) if conf else Located()
     if "scores" in content and isinstance(stored := content.get("config"), Located) and "algo" in stored:
         content = without_defaults(_as_trained(stored, content.get("trained_with")))  # the file is a run's result.json
@@ -91,6 +94,8 @@ def _from_file(conf: Path | None, inherited: Located, overrides: Located) -> Loc
         raise InputError(f"{conf} configures {repeated['algo']}, but --algo is {spec.name}. Drop --algo.")
     path = conf or spec.hyperparams_file
     content = content or read_conf(path)
+    if is_untuned:
+        content = content.only("default")
     names = (known["env"], without_version(str(known["env"])), "default")
     entry = next(filter(None, map(content.get, names)), None)  # its packages may be what registers the id
     listed = _as_list(entry.get("gym_packages")) if isinstance(entry, dict) else []

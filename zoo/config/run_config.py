@@ -6,6 +6,7 @@ Settings travel one way. Flags and files are read as ``Located`` mappings, ``zoo
 """
 
 import json
+import math
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -77,6 +78,7 @@ class RunConfig:
     spec: AlgoSpec
     seed: int = 0
     n_timesteps: int = 0
+    tuning_trials: int = 0
 
     # The environment
     env: str
@@ -251,6 +253,8 @@ def check(given: Located, spec: AlgoSpec | None = None) -> RunConfig:
     values = convert_all(flat, annotations | _OWN | dict.fromkeys(_NESTED), "", spec.name)
     with located(settings.origin("seed")):
         check_between(0, MAX_SEED, seed=values.get("seed", 0))
+    with located(settings.origin("tuning_trials")):
+        check_between(0, math.inf, tuning_trials=values.get("tuning_trials", 0))
     env, packages = find_env(values["env"], values.get("gym_packages", []))
 
     # The stored form is canonical, so that 1e5 and 100_000 make the same run.

@@ -136,15 +136,15 @@ def _normalize(env: VecEnv, config: RunConfig) -> VecEnv:
         return env
     space = env.observation_space
     gamma = config.model_kwargs.get("gamma")
-    defaults: dict[str, Any] = {"gamma": 0.99 if gamma is None else gamma, "norm_obs": _has_real_numbers(space)}
+    defaults: dict[str, Any] = {"gamma": 0.99 if gamma is None else gamma, "norm_obs": has_real_numbers(space)}
     if isinstance(space, spaces.Dict):
-        keys = [key for key, part in space.spaces.items() if _has_real_numbers(part)]
+        keys = [key for key, part in space.spaces.items() if has_real_numbers(part)]
         defaults |= {"norm_obs": bool(keys), "norm_obs_keys": keys}
     with blame_input(f"{config.origin('normalize')}: {config.env} cannot be normalized"):
         return VecNormalize(env, **defaults | config.normalize)
 
 
-def _has_real_numbers(space: spaces.Space) -> bool:
+def has_real_numbers(space: spaces.Space) -> bool:
     """Whether a space is normalized by default. Images are not, as the policy recognizes and scales them itself."""
     return isinstance(space, spaces.Box) and not is_image_space(space)
 

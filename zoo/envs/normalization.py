@@ -1,17 +1,38 @@
-"""Reads and sets the running statistics of ``VecNormalize``, as plain arrays that need no pickle."""
+"""Chooses what ``VecNormalize`` scales, and reads and sets its statistics as plain arrays that need no pickle."""
 
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from zoo.envs.factory import vec_wrappers
+from zoo.envs.factory import has_real_numbers, vec_wrappers
 from zoo.errors import InputError
 
 Statistics = list[dict[str, dict[str, Any]]]
 """For each ``VecNormalize``, the ``mean``, ``var`` and ``count`` of its ``"return"`` and each ``"observation/KEY"``."""
+
+
+def sparing_flags(normalize: dict[str, Any] | None, space: spaces.Space) -> dict[str, Any] | None:
+    """Return ``normalize`` with the arguments that leave a ``Box`` of flags as it is, or None if it needs none.
+
+    Scaled by its deviation, a flag that seldom changes drowns the other inputs. This is written into a new run's
+    settings, as stored agents may have been trained on such flags.
+    """
+    parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
+    flags = [key for key, part in parts.items() if _holds_flags(part)]
+    if normalize is None or not flags or normalize.keys() & {"norm_obs", "norm_obs_keys"}:
+        return None
+    others = [key for key, part in parts.items() if has_real_numbers(part) and key not in flags]
+    return normalize | ({"norm_obs_keys": others} if others else {"norm_obs": False})
+
+
+def _holds_flags(space: spaces.Space) -> bool:
+    return (
+        isinstance(space, spaces.Box) and space.dtype.kind in "biu" and space.low.min() >= 0 and space.high.max() <= 1
+    )
 
 
 def normalizers(env: VecEnv) -> list[VecNormalize]:

@@ -59,6 +59,7 @@ class Row(BaseModel):
     config: dict[str, Any]
     runs: list[str]
     is_controller: bool = False
+    tuning_trials: int = 0  # by which `tune` chose its settings
     info: dict[str, float] = {}  # the means of the values that --info-keywords named, if all its runs have them
     scores: list[float] = Field(default=[], exclude=True)  # those of a controller's episodes
 

@@ -9,11 +9,12 @@ _Settings = frozenset[tuple[str, str]]
 
 
 def find_entrants(algo: str, rows_by_task: dict[int, list[Row]]) -> dict[str, dict[int, Row]]:
-    """Group one algorithm's rows into entrants, the variants that can be compared across tasks.
+    """Group one algorithm's equally tuned rows into entrants, the variants that can be compared across tasks.
 
     A setting's value names a variant if the setting varies on at least two tasks, and the value was tried on all of
-    those. A number of demonstrations names one wherever it varies, and a lack of actions always does. If several rows
-    of a task have the same name, the one whose settings are most like those on the other tasks stands for it.
+    those. A number of demonstrations names one wherever it varies, and a lack of actions or a number of trials
+    always does. If several rows of a task have the same name, the one whose settings are most like those on the other
+    tasks stands for it.
 
     :return: each entrant's row on each task, by the entrant's name, which is ``[algo, variant]`` as JSON
     """
@@ -28,6 +29,7 @@ def find_entrants(algo: str, rows_by_task: dict[int, list[Row]]) -> dict[str, di
         tasks_varying.update({key for key, _ in alternatives})
     naming = {pair for pair, count in tasks_trying.items() if count == tasks_varying[pair[0]] > 1}
     naming |= {pair for pair in tasks_trying if pair[0] == "n_demos"} | {("no_actions", "true")}
+    naming |= {pair for pair in tasks_with if pair[0] == "tuning_trials"}
 
     entrants: dict[str, dict[int, Row]] = defaultdict(dict)
     for task, rows in rows_by_task.items():

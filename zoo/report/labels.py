@@ -62,6 +62,8 @@ def _with(name: str, details: str) -> str:
 
 def _setting(key: str, value: Any) -> str:
     name = _WORDS.get(key, key)
+    if key == "tuning_trials":
+        return f"tuned in {value} trial{'s' * (value > 1)}" if value else "untuned"
     if value is None or isinstance(value, bool):
         return _PHRASES.get((key, value)) or (
             f"default {name}" if value is None else f"{name} {'on' if value else 'off'}"

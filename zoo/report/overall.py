@@ -18,14 +18,15 @@ _PROFILE_RESAMPLES = 500
 
 def compare_overall(tables: list[Table]) -> list[Overall]:
     """Rank the entrants over each set of two or more tasks that at least two of them share."""
-    rows_of: dict[str, dict[str, dict[int, list[Row]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    rows_of: dict[str, dict[tuple[str, int], dict[int, list[Row]]]]
+    rows_of = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for index, table in enumerate(tables):
         for row in table.rows:
             if not (row.scored_by or row.is_controller):
-                rows_of[table.given][row.algo][index].append(row)
+                rows_of[table.given][row.algo, row.tuning_trials][index].append(row)
     comparisons = []
     for given, algorithms in rows_of.items():
-        entrants = {name: own for algo, rows in algorithms.items() for name, own in find_entrants(algo, rows).items()}
+        entrants = dict(pair for (algo, _), rows in algorithms.items() for pair in find_entrants(algo, rows).items())
         sets = {frozenset(own) for own in entrants.values()}
         for tasks in sorted(map(sorted, {first & second for first in sets for second in sets})):
             field = {name: own for name, own in entrants.items() if own.keys() >= {*tasks}}

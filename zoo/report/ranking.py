@@ -133,5 +133,6 @@ def _row(runs: Runs, variant: dict[str, Any], has_kernels: bool) -> Row:
         command=train_command(path, sample),
         config=shown_config(sample),
         runs=[str(path) for path in runs],
+        tuning_trials=sample.config.get("tuning_trials") or 0,
         info=mean_info(runs),
     )

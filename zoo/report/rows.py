@@ -29,7 +29,7 @@ OF_TRAINING = (*OPPONENT_KWARGS, "reference")
 # These may change the task or give a head start, so a row never hides them.
 _ALWAYS_SHOWN = (
     *("env_wrapper", "vec_env_wrapper", "eval_max_steps", "eval_env_kwargs", "simulations", "opponent"),
-    *("demos", "expert", "n_demos", "no_actions", "controllers", "max_labels"),
+    *("demos", "expert", "n_demos", "no_actions", "controllers", "max_labels", "tuning_trials"),
 )
 _FLAGS = {
     "eval_max_steps": "--max-steps",
@@ -57,6 +57,7 @@ def row_settings(result: Result) -> dict[str, Any]:
     settings["n_demos"] = result.given.demonstrations or None  # all of a file's, if no number was asked for
     settings["no_actions"] = result.given.no_actions or None  # a file may lack them without the setting
     settings["compiled"] = result.compiled or False  # the path that it took, and not the one that it asked for
+    settings["tuning_trials"] = settings.get("tuning_trials") or None
     if result.metric == "agreement":  # its table is that of one log's content, whatever the files were called
         settings |= {"demos": None, "columns": None, "n_demos": None, "episodes": None}
     if result.match:
@@ -82,12 +83,16 @@ def _canonical(value: Any) -> Any:
 
 
 def variants(runs: Runs) -> Iterator[tuple[Runs, dict[str, Any]]]:
-    """Split one algorithm's runs into rows, and yield each with the settings that label it."""
-    groups = grouped(runs, row_settings)
-    for group, name in zip(groups, telling_apart([row_settings(first(own)) for own in groups]), strict=True):
-        versions = grouped(group, _demonstrations)
-        for own in versions:
-            yield own, name | ({"fingerprint": _demonstrations(first(own))} if len(versions) > 1 else {})
+    """Split one algorithm's runs into rows, and yield each with the settings that label it.
+
+    A tuned row is labelled by its number of trials, and not by all that the search changed.
+    """
+    for equally_tuned in grouped(runs, lambda result: result.config.get("tuning_trials") or 0):
+        groups = grouped(equally_tuned, row_settings)
+        for group, name in zip(groups, telling_apart([row_settings(first(own)) for own in groups]), strict=True):
+            versions = grouped(group, _demonstrations)
+            for own in versions:
+                yield own, name | ({"fingerprint": _demonstrations(first(own))} if len(versions) > 1 else {})
 
 
 def by_seed(runs: Runs) -> list[Runs]:

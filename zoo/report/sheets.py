@@ -48,11 +48,13 @@ def make_sheets(board: Leaderboard) -> list[Sheet]:
 def _of_table(table: Table) -> Sheet:
     rows = table.rows
     digits = _digits([row.mean for row in rows])
+    trials = {row.tuning_trials for row in rows if not row.is_controller}
     columns = {
         table.metric.replace("_", " "): [_number(row.mean, f".{digits}f", _footnote_marks(row)) for row in rows],
         "95% interval": [_interval(row.interval, digits) for row in rows],
         "worst": [_number(min(row.seed_means) if row.interval else None, f".{digits}f") for row in rows],
         "seeds": [_number(len(row.seeds) or None, "d") for row in rows],
+        "trials": [_number(row.tuning_trials if any(trials) and not row.is_controller else None, ",d") for row in rows],
         "steps": [_number(row.steps, ",.0f", f" {row.budget_unit}".removesuffix(" environment steps")) for row in rows],
         "labels": [_number(row.expert_labels or None, ",.0f") for row in rows],
         "time": [_number(row.train_seconds, ",.1f", " s" + "‡" * _in_torch(row)) for row in rows],
@@ -61,6 +63,8 @@ def _of_table(table: Table) -> Sheet:
         heading = f"info {name}" if name in (*columns, "#", "algorithm") else name
         columns[printable(heading)] = [_number(row.info.get(name), ",.6g") for row in rows]
     notes = verdicts.other_ties(table)
+    if len(trials) > 1:
+        notes.append("The rows had unequal numbers of trials by `tune`. Only those with as many had the same effort.")
     if any(row.is_controller for row in rows):
         notes.append("§ Your own controller, as the baseline to beat. It is not trained, so it has no seeds or steps.")
     if any(row.capped_episodes for row in rows):

@@ -16,6 +16,7 @@ _COLUMNS = (
     *("too_close_to", "iqm", "std", "worst", "seeds", "steps", "budget_unit", "expert_labels", "train_seconds"),
     *("capped_episodes", "scored_by", "command", "problem", "sampled", "compiled", "is_controller"),
     *("log", "baseline", "estimate", "estimate_low", "estimate_high", "log_return", "uncovered", "held_out"),
+    "tuning_trials",
 )
 
 

@@ -16,6 +16,7 @@ from zoo.agents.space_checks import layout
 from zoo.config.env_ids import is_log
 from zoo.config.options import SELECTION_SEED, Options
 from zoo.config.run_config import RunConfig
+from zoo.envs.normalization import sparing_flags
 from zoo.envs.spaces import has_frames, unknown_images
 from zoo.errors import InputError, located
 from zoo.runs.run import Run
@@ -36,7 +37,7 @@ def make_final_scorer(config: RunConfig, options: Options, is_new: bool) -> tupl
 
     :return: the scorer, and the configuration to train with. That of a new run has ``frames_as_channels`` if the
         environment turns out to give stacked images, and a CNN is to read them. It has ``holdout`` if there is no
-        environment to step, so that the run is judged on its log.
+        environment to step, so that the run is judged on its log. Its ``normalize`` leaves out arrays of flags.
     """
     if config.holdout is not None or is_log(config.env):
         config = config.replace(holdout=_DEFAULT_HOLDOUT) if config.holdout is None else config
@@ -49,6 +50,9 @@ def make_final_scorer(config: RunConfig, options: Options, is_new: bool) -> tupl
         scorer.close()
         return make_final_scorer(config.replace(holdout=_DEFAULT_HOLDOUT), options, is_new)
     space = scorer.eval_env.task.observation_space
+    if is_new and not config.trained_agent and (normalize := sparing_flags(config.normalize, space)):
+        scorer.close()
+        return make_final_scorer(config.replace(config.origin("normalize"), normalize=normalize), options, is_new)
     for part in unknown_images(space) if may_have_frames else []:
         message = f"The observations {part} are flattened. A CNN takes only images of uint8 from 0 to 255."
         warnings.warn(message, stacklevel=1)

@@ -83,10 +83,10 @@ class Study:
 
     def search(self) -> None:
         """Run trials until the study has enough, counting those of earlier commands and of other processes."""
-        with Supervisor(self._pool, "trials", self.plan.n_trials, self._count_ended()).watching() as supervisor:
+        with Supervisor(self._pool, "trials", self.plan.n_trials, self.count_ended()).watching() as supervisor:
             try:
                 while True:
-                    while self._pool.has_room() and self._count_ended() + len(self._live) < self.plan.n_trials:
+                    while self._pool.has_room() and self.count_ended() + len(self._live) < self.plan.n_trials:
                         handle = self._study.ask()
                         self._start_run(Trial(handle, self.space.draw(handle), self.folder))
                     if not self._live:
@@ -109,7 +109,7 @@ class Study:
             for trial in sorted(complete, key=lambda trial: -trial.value)[:count]
         }
 
-    def _count_ended(self) -> int:
+    def count_ended(self) -> int:
         """Count the trials that have an outcome. One that was stopped or killed has none, so another replaces it."""
         return sum("outcome" in trial.user_attrs for trial in self._study.get_trials(False))
 

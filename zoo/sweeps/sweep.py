@@ -2,8 +2,9 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console
@@ -17,9 +18,15 @@ from zoo.sweeps.jobs import Job, finished_runs
 from zoo.sweeps.pool import JobOutcome, JobProgress, Messages, Pool
 
 
-def run_jobs(jobs: Sequence[Job], pool: Pool) -> dict[Job, JobOutcome]:
-    """Run the jobs that are not yet finished, and return the outcomes of all."""
-    outcomes = {job: JobOutcome(folder.path) for job, folder in finished_runs(jobs).items()}
+def run_jobs(jobs: Sequence[Job], pool: Pool, keep: Callable[[Path], object] = lambda _: None) -> dict[Job, JobOutcome]:
+    """Run the jobs that are not yet finished, and return the outcomes of all.
+
+    :param keep: is called with the folder of each job's finished run, as soon as there is one
+    """
+    outcomes = {}
+    for job, folder in finished_runs(jobs).items():
+        outcomes[job] = JobOutcome(folder.path)
+        keep(folder.path)
     waiting = deque(job for job in jobs if job not in outcomes)
     if outcomes:
         print(f"{len(outcomes)} of the {len(jobs)} runs are done already.", file=sys.stderr)
@@ -31,6 +38,8 @@ def run_jobs(jobs: Sequence[Job], pool: Pool) -> dict[Job, JobOutcome]:
                 if isinstance(message, JobOutcome):
                     outcomes[job] = message
                     supervisor.count(f"{job.name}: {_summary(message)}")
+                    if message.folder:
+                        keep(message.folder)
     return outcomes
 
 
