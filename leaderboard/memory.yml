@@ -1,15 +1,16 @@
-# Tasks that need memory. Five seeds where a run takes under two minutes, and three otherwise.
+# Tasks that need memory.
 seeds: 5
 runs:
   # DncPPO's defaults, at the budgets of RecurrentPPO's entries.
-  - algos: dnc_ppo
-    envs: Recall-v0
-    n_timesteps: 204_800
-    variants: &cores [{}, {policy_kwargs: {core_class: sb3_ext.dnc.LSTM}}]
-  - {algos: dnc_ppo, envs: CartPoleNoVel-v1, n_timesteps: 153_600, variants: *cores}
-  - {algos: dnc_ppo, envs: popgym-RepeatPreviousEasy-v0, n_timesteps: 102_400, variants: *cores}
-  - {algos: dnc_ppo, envs: popgym-AutoencodeEasy-v0, n_timesteps: 197_760, variants: *cores}
-  - {algos: dnc_ppo, envs: Acrobot-v1, n_timesteps: 102_400}
+  - &recall {algos: dnc_ppo, envs: Recall-v0, n_timesteps: 204_800, seeds: 10}
+  - &cart {<<: *recall, envs: CartPoleNoVel-v1, n_timesteps: 153_600}
+  - &repeat {<<: *recall, envs: popgym-RepeatPreviousEasy-v0, n_timesteps: 102_400}
+  - &autoencode {<<: *recall, envs: popgym-AutoencodeEasy-v0, n_timesteps: 197_760}
+  - {<<: *recall, envs: Acrobot-v1, n_timesteps: 102_400}
+  - {<<: *recall, seeds: 5, params: &lstm {policy_kwargs: {core_class: sb3_ext.dnc.LSTM}}}
+  - {<<: *cart, seeds: 5, params: *lstm}
+  - {<<: *repeat, seeds: 5, params: *lstm}
+  - {<<: *autoencode, seeds: 5, params: *lstm}
   - algos: dnc_ppo
     envs: [popgym-ConcentrationEasy-v0, popgym-RepeatPreviousMedium-v0]
     n_timesteps: 299_520
@@ -29,7 +30,8 @@ runs:
     n_timesteps: 600_000
 
   # The two tasks that have an entry.
-  - {algos: dnc_ppo, envs: [MiniGrid-MemoryS11-v0, popgym-CountRecallEasy-v0], seeds: 3}
+  - {algos: dnc_ppo, envs: MiniGrid-MemoryS11-v0, seeds: 3}
+  - {algos: dnc_ppo, envs: popgym-CountRecallEasy-v0}
 
   - {algos: ppo, envs: [Recall-v0, CartPoleNoVel-v1, popgym-RepeatPreviousEasy-v0], params: {compiled: false}}
   - {algos: ppo_lstm, envs: [Recall-v0, popgym-RepeatPreviousEasy-v0]}

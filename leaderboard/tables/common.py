@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from zoo.report.statistics import mean_interval
 from zoo.scoring.result import RESULT_FILE, Result, read_result
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -22,7 +23,7 @@ class Table(NamedTuple):
 
     def put_in(self, text: str) -> str:
         body = "".join(f"| {' | '.join(row)} |\n" for row in self.rows)
-        body = re.sub(r"(?<=[ (])-(?=\d)", "−", body)
+        body = re.sub(r"(?<=[ (*])-(?=\d)", "−", body)
         table = f"| {self.head} |\n{'|---' * len(self.rows[0])}|\n{body}"
         text, count = re.subn(rf"^\| {re.escape(self.head)} \|\n(\|.*\n)*", lambda _: table, text, flags=re.MULTILINE)
         if count != 1:
@@ -60,6 +61,19 @@ def score(results: list[Result]) -> float:
 
 def listed(numbers: Iterable[float], form: str = ".2f") -> str:
     return ", ".join(format(number, form) for number in numbers)
+
+
+def score_form(results: list[Result]) -> str:
+    """The format that shows their mean to three or four digits."""
+    size = abs(score(results))
+    return ".2f" if size < 10 else ",.1f" if size < 1000 else ",.0f"
+
+
+def with_interval(results: list[Result], form: str = "") -> str:
+    """The mean, and half the width of its 95% t-interval."""
+    low, high = mean_interval(means(results))
+    form = form or score_form(results)
+    return f"{score(results):{form}} ± {(high - low) / 2:{form}}"
 
 
 def slowest(results: list[Result]) -> str:

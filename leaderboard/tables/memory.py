@@ -1,9 +1,6 @@
 """Tasks that need memory."""
 
-import numpy as np
-
-from leaderboard.tables.common import Table, listed, means, score, select
-from zoo.report.statistics import mean_interval
+from leaderboard.tables.common import Table, means, score, select, with_interval
 from zoo.scoring.result import Result
 
 PAGE = "docs/memory-results.md"
@@ -56,9 +53,9 @@ def _seeds(results: list[Result]) -> str:
     if not results:
         return "not run"
     form = ".0f" if abs(score(results)) > 10 else ".2f"
-    return f"{score(results):{form}} ({listed(means(results), form)})"
+    worst, best = (format(end(means(results)), form) for end in (min, max))
+    return f"{score(results):{form}} ({worst} to {best}, {len(results)} seeds)"
 
 
 def _interval(results: list[Result]) -> str:
-    low, high = mean_interval(np.array(means(results)))
-    return f"{score(results):.3f} ± {(high - low) / 2:.3f}"
+    return with_interval(results, ".3f")
