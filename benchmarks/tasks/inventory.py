@@ -52,3 +52,16 @@ class Inventory(gym.Env):
         """Top up what is in stock or on its way to 3.4 weeks of demand."""
         owned = observation["stock"] + observation["pipeline"][:2] + observation["pipeline"][2:]
         return ((3.4 * observation["forecast"] - owned) / LOT_SIZES).round().clip(0, 5).astype(int)
+
+
+class JointActions(gym.ActionWrapper):
+    """Numbers the combinations of ``MultiDiscrete`` actions, for DQN, which takes only ``Discrete`` ones."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        assert isinstance(env.action_space, spaces.MultiDiscrete)
+        self.sizes = tuple(env.action_space.nvec)
+        self.action_space = spaces.Discrete(np.prod(self.sizes))
+
+    def action(self, action: Any) -> np.ndarray:
+        return np.array(np.unravel_index(action, self.sizes))

@@ -1,10 +1,11 @@
-"""QEP's defaults on tasks that have no settings of their own, its trees, and its ablation."""
+"""The defaults of QEP, DQN and PPO, and QEP's trees and ablation."""
 
 import json
 from statistics import fmean
 
 from benchmarks.tasks import PLANTS
-from leaderboard.tables.common import ROOT, Table, listed, means, published, score, select
+from leaderboard.tables.common import ROOT, Table, listed, means, score, score_form, select, with_interval
+from zoo.report.statistics import differ
 from zoo.scoring.result import Result
 
 PAGE = "docs/qep-results.md"
@@ -23,6 +24,7 @@ FLOORS = {
     "InvertedPendulum-v5": 950,
     "Hopper-v5": 1000,
 }
+LARGER = ("HalfCheetah-v5", "Walker2d-v5")
 DISGUISES = {
     None: "none",
     "LargeRewards": "rewards × 1,000",
@@ -57,6 +59,7 @@ def tables() -> list[Table]:
     ]
     ablation = [[name, *(_spread(_ablated(env, own)) for env in ABLATED)] for name, own in ABLATIONS.items()]
     return [
+        Table("docs/results.md", "task | steps | QEP | DQN | PPO", [*map(_compared, (*FLOORS, *LARGER))]),
         Table(PAGE, "task | steps | floor | return | by seed", suite),
         Table(PAGE, f"disguise | {' | '.join(DISGUISED)}", disguises),
         Table(
@@ -69,8 +72,16 @@ def tables() -> list[Table]:
 
 def _runs(env: str, disguise: str | None = None) -> list[Result]:
     wrapper = disguise and f"benchmarks.tasks.disguises.{disguise}"
-    own = select("untuned/qep", env, env_wrapper=wrapper)
-    return own if own or disguise else [result for result in published("control/qep") if result.env == env]
+    return select("untuned/qep", env, env_wrapper=wrapper)
+
+
+def _compared(env: str) -> list[str]:
+    runs = [_runs(env), *(select(f"untuned/{algo}", env) for algo in ("dqn", "ppo"))]
+    cells = [with_interval(own) if own else "" for own in runs]
+    best, *others = sorted(filter(None, runs), key=score, reverse=True)
+    if all(differ(means(best), means(other)) for other in others):
+        cells[runs.index(best)] = f"**{with_interval(best)}**"
+    return [env, f"{runs[0][0].config['n_timesteps']:,}", *cells]
 
 
 def _ablated(env: str, settings: dict[str, object]) -> list[Result]:
@@ -80,13 +91,8 @@ def _ablated(env: str, settings: dict[str, object]) -> list[Result]:
     return [result for result in select("ablation/qep", env) if result not in changed]
 
 
-def _form(results: list[Result]) -> str:
-    size = abs(score(results))
-    return ".2f" if size < 10 else ",.1f" if size < 1000 else ",.0f"
-
-
 def _scores(results: list[Result]) -> list[str]:
-    seeds, form = means(results), _form(results)
+    seeds, form = means(results), score_form(results)
     same = len({format(seed, form) for seed in seeds}) == 1
     return [
         format(score(results), form),
@@ -99,7 +105,7 @@ def _cells(results: list[Result], floor: float) -> list[str]:
 
 
 def _spread(results: list[Result]) -> str:
-    return f"{score(results):{_form(results)}} ({min(means(results)):{_form(results)}})" if results else ""
+    return f"{score(results):{score_form(results)}} ({min(means(results)):{score_form(results)}})" if results else ""
 
 
 def _disguised(env: str, disguise: str | None) -> str:
