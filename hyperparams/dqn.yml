@@ -29,8 +29,8 @@ Acrobot-v1:
   train_freq: 2
   gradient_steps: 8
 
-# The values that RL Zoo publishes, on four environments. Smaller networks rarely found the goal.
-MountainCar-v0:  # RL Zoo's values; on four environments they never reach the goal
+# RL Zoo's values. With smaller networks, or on four environments, they rarely find the goal.
+MountainCar-v0:
   <<: *default
   n_timesteps: 120_000
   n_envs: 1
@@ -63,22 +63,3 @@ atari:
   learning_starts: 50_000
   target_update_interval: 2000
   exploration_final_eps: 0.01
-
-# The two extractors and the hidden layer of hg_dagger.yml, in one network.
-Rooms-v0:
-  n_timesteps: 150_000
-  n_envs: 4
-  train_freq: 64
-  gradient_steps: 32
-  batch_size: 64
-  buffer_size: 100_000
-  learning_starts: 1000
-  learning_rate: lin_3e-3
-  gamma: 0.97
-  target_update_interval: 256
-  exploration_fraction: 0.2
-  exploration_final_eps: 0.02
-  policy_kwargs:
-    net_arch: [128]
-    features_extractor_class: sb3_ext.hierarchy.RoomPlanner
-    features_extractor_kwargs: {radius: 3}

@@ -59,24 +59,6 @@ Hopper-v5:
   n_timesteps: 499_712
   learning_rate: lin_6e-4
 
-# Controls without memory, which show what these tasks give for free.
-CartPoleNoVel-v1: &memoryless
-  <<: *default
-  n_timesteps: 102_400
-  n_envs: 16
-  n_steps: 64
-  batch_size: 512
-  n_epochs: 4
-  learning_rate: lin_3e-3
-
-Recall-v0:
-  <<: *memoryless
-  gamma: 0
-
-popgym-RepeatPreviousEasy-v0:
-  <<: *memoryless
-  gamma: 0
-
 atari:
   n_timesteps: 5_000_000
   env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper

@@ -49,51 +49,28 @@ CartPoleNoVel-v1:
   gae_lambda: 0.9
 
 # Where an answer is rewarded at once and changes nothing after it, gamma is 0.
-Recall-v0: &memory
-  n_timesteps: 204_800
-  n_envs: 64
-  n_steps: 16
+popgym-RepeatPreviousEasy-v0: &memory
+  <<: *default
+  n_timesteps: 102_400
+  n_steps: 64
   batch_size: 512
   n_epochs: 4
-  learning_rate: lin_3e-3
-  gamma: 0
-  ent_coef: 0.01
-  normalize: true
-  policy_kwargs: {lstm_hidden_size: 64, net_arch: [64]}
-
-popgym-RepeatPreviousEasy-v0:
-  <<: *memory
-  n_timesteps: 102_400
-  n_envs: 16
-  n_steps: 64
   learning_rate: lin_6e-3
+  gamma: 0
   ent_coef: 0
 
-popgym-RepeatPreviousMedium-v0:
-  <<: *memory
-  n_timesteps: 299_936
-  n_envs: 16
-  n_steps: 103
-  batch_size: 824
-
-popgym-AutoencodeEasy-v0:
-  <<: *memory
-  n_timesteps: 197_760
-  n_envs: 16
-  n_steps: 103
-  batch_size: 824
-
-popgym-CountRecallEasy-v0:
+popgym-CountRecallEasy-v0: &cards
   <<: *memory
   n_timesteps: 612_000
   n_envs: 32
   n_steps: 51
   batch_size: 408
+  learning_rate: lin_3e-3
+  ent_coef: 0.01
 
 popgym-ConcentrationEasy-v0:
-  <<: *memory
+  <<: *cards
   n_timesteps: 299_520
-  n_envs: 32
   n_steps: 52
   batch_size: 416
   learning_rate: lin_2e-3

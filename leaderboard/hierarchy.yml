@@ -31,5 +31,5 @@ runs:
       exploration_steps: 2500
       meta_gradient_steps: 4
       learning_rate: lin_5e-3
-  - {algos: dqn, seeds: 3, params: {compiled: false}}
+  - {algos: dqn, conf: leaderboard/hyperparams/dqn_rooms.yml, seeds: 3, params: {compiled: false}}
   - {algos: hg_dagger, envs: [RoomsPixels-v0, MontezumaRoom-v0], seeds: 3, params: {compiled: false}}  # no kernel trains a CNN

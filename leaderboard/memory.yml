@@ -33,13 +33,11 @@ runs:
   - {algos: dnc_ppo, envs: MiniGrid-MemoryS11-v0, seeds: 3}
   - {algos: dnc_ppo, envs: popgym-CountRecallEasy-v0}
 
-  - {algos: ppo, envs: [Recall-v0, CartPoleNoVel-v1, popgym-RepeatPreviousEasy-v0], params: {compiled: false}}
-  - {algos: ppo_lstm, envs: [Recall-v0, popgym-RepeatPreviousEasy-v0]}
-  - algos: ppo_lstm
-    envs:
-      - CartPoleNoVel-v1
-      - popgym-AutoencodeEasy-v0
-      - popgym-CountRecallEasy-v0
-      - popgym-ConcentrationEasy-v0
-      - popgym-RepeatPreviousMedium-v0
-    seeds: 3
+  - algos: ppo
+    envs: [Recall-v0, CartPoleNoVel-v1, popgym-RepeatPreviousEasy-v0]
+    conf: leaderboard/hyperparams/ppo_memory.yml
+    params: {compiled: false}
+  - {algos: ppo_lstm, envs: popgym-RepeatPreviousEasy-v0}
+  - {algos: ppo_lstm, envs: [CartPoleNoVel-v1, popgym-CountRecallEasy-v0, popgym-ConcentrationEasy-v0], seeds: 3}
+  - &unlearned {algos: ppo_lstm, envs: Recall-v0, conf: leaderboard/hyperparams/ppo_lstm_memory.yml}
+  - {<<: *unlearned, envs: [popgym-AutoencodeEasy-v0, popgym-RepeatPreviousMedium-v0], seeds: 3}
