@@ -76,6 +76,13 @@ class Reporting(gym.Wrapper):
         return *others, info | {"fill rate": np.float32(self.steps / 2), "seeds": True, "depot": "north"}
 
 
+def test_a_tuned_line_is_labelled_by_its_trials(plot):
+    curve = [{"steps": 50, "seconds": 1, "mean": 0}, {"steps": 100, "seconds": 2, "mean": 5}]
+    write(1, "ppo", curve=curve, config={"gamma": 0.99})
+    write(2, "ppo", curve=curve, config={"gamma": 0.9, "tuning_trials": 12})
+    assert legend(plot()[0]) == ["ppo, 1 run", "ppo (tuned in 12 trials), 1 run"]
+
+
 def test_info_values_are_recorded_and_become_columns(zoo):
     wrapper = f"{__name__}.Reporting"
     run = zoo.train("a2c", flags="--info-keywords 'fill rate' seeds", env_wrapper=wrapper)

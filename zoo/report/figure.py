@@ -17,7 +17,7 @@ from zoo.errors import InputError, printable
 from zoo.report.colours import colours_of
 from zoo.report.curves import Logs
 from zoo.report.labels import describe, row_labels
-from zoo.report.rows import NOT_OF_A_ROW, first, grouped, mean_band, telling_apart
+from zoo.report.rows import NOT_OF_A_ROW, by_settings, first, grouped, mean_band
 
 _STYLES = ("-", "--", ":", "-.")
 _MOST_PANELS, _COLUMNS, _LABEL_WIDTH = 60, 3, 60
@@ -63,9 +63,9 @@ def _lines(runs: dict[Path, Logs]) -> list[tuple[str, list[Logs]]]:
 
     groups, variants = [], []
     for of_algo in grouped(runs, lambda run: run.settings["algo"]):
-        own = [[*group.values()] for group in grouped(of_algo, settings)]
-        groups += own
-        variants += telling_apart([settings(group[0]) for group in own])
+        for group, variant in by_settings(of_algo, settings):
+            groups.append([*group.values()])
+            variants.append(variant)
     labels = row_labels([str(group[0].settings["algo"]) for group in groups], variants)
     return [(f"{label}, {_count(group)}", group) for label, group in zip(labels, groups, strict=True)]
 

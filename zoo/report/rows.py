@@ -83,16 +83,25 @@ def _canonical(value: Any) -> Any:
 
 
 def variants(runs: Runs) -> Iterator[tuple[Runs, dict[str, Any]]]:
-    """Split one algorithm's runs into rows, and yield each with the settings that label it.
+    """Split one algorithm's runs into rows, and yield each with the settings that label it."""
+    for group, name in by_settings(runs, row_settings):
+        versions = grouped(group, _demonstrations)
+        for own in versions:
+            yield own, name | ({"fingerprint": _demonstrations(first(own))} if len(versions) > 1 else {})
 
-    A tuned row is labelled by its number of trials, and not by all that the search changed.
+
+def by_settings(
+    runs: dict[Path, T], settings: Callable[[T], dict[str, Any]]
+) -> Iterator[tuple[dict[Path, T], dict[str, Any]]]:
+    """Split one algorithm's runs by their settings, and yield each group with those that label it.
+
+    A tuned group is labelled by its number of trials, and not by all that the search changed.
     """
-    for equally_tuned in grouped(runs, lambda result: result.config.get("tuning_trials") or 0):
-        groups = grouped(equally_tuned, row_settings)
-        for group, name in zip(groups, telling_apart([row_settings(first(own)) for own in groups]), strict=True):
-            versions = grouped(group, _demonstrations)
-            for own in versions:
-                yield own, name | ({"fingerprint": _demonstrations(first(own))} if len(versions) > 1 else {})
+    known = {path: settings(run) for path, run in runs.items()}
+    for equally_tuned in grouped(known, lambda own: own.get("tuning_trials") or 0):
+        groups = grouped(equally_tuned, lambda own: own)
+        for group, name in zip(groups, telling_apart(list(map(first, groups))), strict=True):
+            yield {path: runs[path] for path in group}, name
 
 
 def by_seed(runs: Runs) -> list[Runs]:
