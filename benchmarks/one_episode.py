@@ -1,6 +1,6 @@
 """AdRIL's time to 0.9 of the expert on Hopper from one episode, against imitation's GAIL and SQIL on the same episode.
 
-Each has the zoo's settings and one thread, and is scored often, off the clock. Its first score that is high enough
+Each has settings for the task and one thread, and is scored often, off the clock. Its first score that is high enough
 counts, whether or not it lasts. A peer is stopped once it has run for `--factor` times as long as AdRIL needed.
 Needs the `imitation` extra and an idle machine.
 """
@@ -45,11 +45,12 @@ def main() -> None:
     parser.add_argument("--factor", type=float, default=3.5, help="which includes the time for scoring")
     parser.add_argument("--seconds", type=float, default=45, help="after which AdRIL is stopped")
     args = parser.parse_args()
-    flags = ("--seed", args.seed, "--device", args.device)
+    flags: tuple[object, ...] = ("--seed", args.seed, "--device", args.device)
     if (seconds := train("adril", *flags, *stop_after(args.seconds))) is None:
         sys.exit("So there is no time to compare with.")
-    for algo in ("gail", "sqil"):
-        train(algo, *flags, "-n", 300_000, *stop_after(args.factor * seconds))
+    flags += ("-n", 300_000, *stop_after(args.factor * seconds))
+    train("gail", *flags, "-conf", "leaderboard/hyperparams/gail_hopper.yml")
+    train("sqil", *flags)
 
 
 if __name__ == "__main__":

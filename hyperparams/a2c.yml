@@ -18,11 +18,6 @@ MountainCar-v0:
   <<: *default
   n_timesteps: 512_000
 
-Pendulum-v1:
-  <<: *default
-  n_timesteps: 409_600
-  gamma: 0.92
-
 MountainCarContinuous-v0:
   <<: *default
   n_timesteps: 102_400

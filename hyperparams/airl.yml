@@ -27,14 +27,6 @@ MountainCar-v0: &car
 
 MountainCarContinuous-v0: *car
 
-Pendulum-v1:
-  <<: *default
-  expert: sac
-  n_steps: 32
-  batch_size: 128
-  gamma: 0.95
-  n_disc_updates_per_round: 4
-
 Hopper-v5:
   <<: *default
   n_envs: 4

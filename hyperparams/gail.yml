@@ -30,22 +30,10 @@ MountainCarContinuous-v0: *car
 
 Pendulum-v1:
   <<: *default
-  n_timesteps: 40_960
   expert: sac
   n_steps: 64
   batch_size: 128
   n_disc_updates_per_round: 4
   disc_learning_rate: 3e-3
   reward_net_arch: [64, 64]
-  policy_kwargs: {activation_fn: nn.ReLU}
-
-Hopper-v5:
-  <<: *default
-  n_envs: 4
-  batch_size: 128
-  gamma: 0.95
-  learning_rate: lin_1e-3
-  disc_learning_rate: 3e-3
-  reward_net_arch: [64, 64]
-  normalize: {norm_reward: false}
   policy_kwargs: {activation_fn: nn.ReLU}

@@ -59,7 +59,7 @@ popgym-RepeatPreviousEasy-v0: &memory
   gamma: 0
   ent_coef: 0
 
-popgym-CountRecallEasy-v0: &cards
+popgym-CountRecallEasy-v0:
   <<: *memory
   n_timesteps: 612_000
   n_envs: 32
@@ -67,12 +67,3 @@ popgym-CountRecallEasy-v0: &cards
   batch_size: 408
   learning_rate: lin_3e-3
   ent_coef: 0.01
-
-popgym-ConcentrationEasy-v0:
-  <<: *cards
-  n_timesteps: 299_520
-  n_steps: 52
-  batch_size: 416
-  learning_rate: lin_2e-3
-  gamma: 0.5
-  gae_lambda: 0.8

@@ -6,8 +6,6 @@ CartPole-v1: &small
   <<: *default
   n_timesteps: 16_384
 
-Acrobot-v1: *small
-
 MountainCar-v0:
   <<: *small
   normalize: {norm_reward: false}

@@ -38,6 +38,6 @@ runs:
     conf: leaderboard/hyperparams/ppo_memory.yml
     params: {compiled: false}
   - {algos: ppo_lstm, envs: popgym-RepeatPreviousEasy-v0}
-  - {algos: ppo_lstm, envs: [CartPoleNoVel-v1, popgym-CountRecallEasy-v0, popgym-ConcentrationEasy-v0], seeds: 3}
+  - {algos: ppo_lstm, envs: [CartPoleNoVel-v1, popgym-CountRecallEasy-v0], seeds: 3}
   - &unlearned {algos: ppo_lstm, envs: Recall-v0, conf: leaderboard/hyperparams/ppo_lstm_memory.yml}
-  - {<<: *unlearned, envs: [popgym-AutoencodeEasy-v0, popgym-RepeatPreviousMedium-v0], seeds: 3}
+  - {<<: *unlearned, envs: [popgym-AutoencodeEasy-v0, popgym-ConcentrationEasy-v0, popgym-RepeatPreviousMedium-v0], seeds: 3}

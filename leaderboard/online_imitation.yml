@@ -8,8 +8,12 @@ runs:
   - {algos: adril, envs: [CartPole-v1, Acrobot-v1, Pendulum-v1], n_demos: 3}
   - {algos: adril, envs: Pendulum-v1, n_demos: 3, params: {reward_type: paper}}
   - {algos: adril, envs: Hopper-v5, n_demos: 3, n_timesteps: 16384, variants: [{}, {reward_type: paper}], seeds: 3, eval_episodes: 3}
-  - {algos: [gail, airl, sqil], n_demos: 3, n_timesteps: 16384}
+  - &common {algos: sqil, n_demos: 3, n_timesteps: 16384}
+  - {<<: *common, algos: gail, envs: [CartPole-v1, Acrobot-v1, Pendulum-v1]}
+  - {<<: *common, algos: gail, envs: Hopper-v5, conf: leaderboard/hyperparams/gail_hopper.yml}
+  - {<<: *common, algos: airl, envs: [CartPole-v1, Acrobot-v1, Hopper-v5]}
+  - {<<: *common, algos: airl, envs: Pendulum-v1, conf: leaderboard/hyperparams/airl_pendulum.yml}
   - {algos: dagger}
   # These fall short on the common budget, so they also get a longer one.
-  - {algos: gail, envs: Pendulum-v1, n_demos: 3}
+  - {algos: gail, envs: Pendulum-v1, n_demos: 3, n_timesteps: 40960}
   - {algos: airl, envs: CartPole-v1, n_demos: 3}

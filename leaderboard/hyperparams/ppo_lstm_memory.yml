@@ -21,3 +21,13 @@ popgym-AutoencodeEasy-v0: &long
 popgym-RepeatPreviousMedium-v0:
   <<: *long
   n_timesteps: 299_936
+
+popgym-ConcentrationEasy-v0:
+  <<: *memory
+  n_timesteps: 299_520
+  n_envs: 32
+  n_steps: 52
+  batch_size: 416
+  learning_rate: lin_2e-3
+  gamma: 0.5
+  gae_lambda: 0.8
