@@ -22,13 +22,6 @@ CartPole-v1:
   learning_rate: lin_2e-3
   normalize: {norm_reward: false}
 
-Acrobot-v1:
-  <<: *default
-  n_timesteps: 100_000
-  n_envs: 16
-  train_freq: 2
-  gradient_steps: 8
-
 # RL Zoo's values. With smaller networks, or on four environments, they rarely find the goal.
 MountainCar-v0:
   <<: *default

@@ -28,8 +28,10 @@ MountainCar-v0: &car
 
 MountainCarContinuous-v0: *car
 
+# A longer run loses what it has learned.
 Pendulum-v1:
   <<: *default
+  n_timesteps: 100_000
   expert: sac
   n_steps: 64
   batch_size: 128

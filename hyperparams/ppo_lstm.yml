@@ -16,13 +16,6 @@ Acrobot-v1:
   <<: *default
   n_timesteps: 102_400
 
-MountainCar-v0:
-  <<: *default
-  n_timesteps: 204_800
-  learning_rate: lin_3e-3
-  gae_lambda: 0.9
-  ent_coef: 0.005
-
 Pendulum-v1:
   <<: *default
   n_timesteps: 153_600

@@ -18,8 +18,8 @@ MountainCarContinuous-v0:
   train_freq: 32
   gradient_steps: 16
   learning_rate: 1e-3
-  gamma: 0.995
-  ent_coef: 0.01
+  gamma: 0.999
+  ent_coef: 0.1
   normalize: {norm_reward: false}
   noise_type: ornstein-uhlenbeck
   noise_std: 0.7

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stable_baselines3 import PPO, TD3
 
+from benchmarks.entries import digests, read_record
 from tests.driver import same, weights
 from tests.installed import ALGORITHMS
 from zoo.config.request import configure_run
@@ -428,6 +429,13 @@ def test_every_shipped_entry_is_valid(algo):
     for entry in entries.values():
         config = resolve(dump_yaml({"default": entry}), algo=algo)
         config.policy_class_and_kwargs(entry.get("policy", spec.policies["vector"]))
+
+
+def test_every_shipped_entry_except_for_atari_has_been_run_as_it_stands_and_learns():
+    record = read_record()
+    shipped = {key: digest for key, digest in digests().items() if key[1] != "atari" or key in record}
+    assert {key: row.digest for key, row in record.items()} == shipped, "python -m benchmarks.entries --skip atari"
+    assert [row for row in record.values() if row.score < row.floor] == []
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
