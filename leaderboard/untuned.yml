@@ -10,17 +10,22 @@ runs:
   - &inventory {algos: [qep, ppo], envs: "benchmarks.tasks:Inventory-v0", n_timesteps: 100_000}
   - {<<: *inventory, algos: dqn, params: {env_wrapper: benchmarks.tasks.inventory.JointActions}}
   - &breakout {algos: [qep, dqn], envs: MinAtar/Breakout-v1, n_timesteps: 500_000}
-  - {<<: *breakout, algos: ppo, params: {normalize: {norm_obs: false}}}  # as the zoo itself sets it for flags
+  - &flags {<<: *breakout, algos: ppo, params: {normalize: {norm_obs: false}}}  # as the zoo itself sets it for flags
+  - {<<: *breakout, envs: MinAtar/SpaceInvaders-v1, n_timesteps: 300_000}
+  - {<<: *flags, envs: MinAtar/SpaceInvaders-v1, n_timesteps: 300_000}
   - {algos: &box [qep, ppo], envs: Pendulum-v1, n_timesteps: 30_000}
   - {algos: *box, envs: InvertedPendulum-v5, n_timesteps: 50_000}
   - {algos: *box, envs: Hopper-v5, n_timesteps: 300_000}
   - {algos: *box, envs: [HalfCheetah-v5, Walker2d-v5], n_timesteps: 100_000}
+  - {algos: sac, envs: Pendulum-v1, n_timesteps: 30_000, seeds: 5}
+  - {algos: sac, envs: InvertedPendulum-v5, n_timesteps: 50_000, seeds: 3}
+  - {algos: sac, envs: Hopper-v5, n_timesteps: 300_000, seeds: 3}
+  - {algos: sac, envs: [HalfCheetah-v5, Walker2d-v5], n_timesteps: 100_000, seeds: 3}
 
   # Tasks in physical units that no default was tuned on.
   - algos: qep
     envs: [ColdStore-v0, Battery-v0, Truck-v0, Generators-v0, Reservoir-v0, Convoy-v0]
     gym_packages: [benchmarks.tasks]
-    seeds: 5
     n_timesteps: 30_000
 
   # Disguises.
@@ -32,6 +37,6 @@ runs:
       - {env_wrapper: benchmarks.tasks.disguises.SmallRewards}
       - {env_wrapper: benchmarks.tasks.disguises.OtherUnits}
       - {env_wrapper: benchmarks.tasks.disguises.UselessInputs}
-  - {algos: qep, envs: Acrobot-v1, seeds: 5, variants: *disguises}
-  - {algos: qep, envs: Pendulum-v1, n_timesteps: 30_000, seeds: 5, variants: *disguises}
+  - {algos: qep, envs: Acrobot-v1, variants: *disguises}
+  - {algos: qep, envs: Pendulum-v1, n_timesteps: 30_000, variants: *disguises}
   - {algos: qep, envs: Pendulum-v1, n_timesteps: 30_000, params: {env_wrapper: benchmarks.tasks.disguises.OtherBounds}}

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from zoo.report.statistics import mean_interval
+from zoo.report.statistics import differ, mean_interval
 from zoo.scoring.result import RESULT_FILE, Result, read_result
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -74,6 +74,13 @@ def with_interval(results: list[Result], form: str = "") -> str:
     low, high = mean_interval(means(results))
     form = form or score_form(results)
     return f"{score(results):{form}} ± {(high - low) / 2:{form}}"
+
+
+def side_by_side(runs: list[list[Result]]) -> list[str]:
+    """A cell for each learner, which is bold if it leads all the others significantly and empty without results."""
+    best, *others = sorted(filter(None, runs), key=score, reverse=True)
+    mark = "**" * all(differ(means(best), means(other)) for other in others)
+    return [f"{mark}{with_interval(own)}{mark}" if own is best else with_interval(own) if own else "" for own in runs]
 
 
 def slowest(results: list[Result]) -> str:

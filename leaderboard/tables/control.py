@@ -1,27 +1,24 @@
-"""Learning from reward."""
-
-from statistics import stdev
+"""Learning from reward, with equal tuning."""
 
 from matplotlib.figure import Figure
 
-from leaderboard.tables.common import ROOT, Table, listed, means, score, select
+from leaderboard.tables.common import ROOT, Table, select, side_by_side
 from zoo.report.collect import collect
 from zoo.report.ranking import rank
 
 ENVS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
-ALGOS = {"qep": "QEP", "dqn": "SB3's DQN", "ppo": "SB3's PPO"}
+ALGOS = {"qep": "QEP", "dqn": "DQN", "ppo": "PPO"}
 
 
 def tables() -> list[Table]:
-    rows = [[env, algo, *_cells(env, algo)] for env in ENVS for algo in ALGOS]
-    return [Table("docs/results.md", "environment | algorithm | steps | return | by seed", rows)]
+    return [Table("docs/results.md", f"task | steps | trials | {' | '.join(ALGOS.values())}", [*map(_row, ENVS)])]
 
 
-def _cells(env: str, algo: str) -> list[str]:
-    results = select(f"control/{algo}", env)
-    seeds = means(results)
-    by_seed = f"{seeds[0]:.0f} on all {len(seeds)}" if len(set(seeds)) == 1 else listed(seeds, ".0f")
-    return [f"{results[0].steps:,}", f"{score(results):.1f} ± {stdev(seeds):.1f}", by_seed]
+def _row(env: str) -> list[str]:
+    runs = [select(f"control/{algo}", env) for algo in ALGOS]
+    # The algorithms must have had the same of both.
+    [(steps, trials)] = {(one.config["n_timesteps"], one.config["tuning_trials"]) for own in runs for one in own}
+    return [env, f"{steps:,}", str(trials), *side_by_side(runs)]
 
 
 def plot() -> Figure:

@@ -1,11 +1,10 @@
-"""The defaults of QEP, DQN and PPO, and QEP's trees and ablation."""
+"""The defaults of QEP, DQN, PPO and SAC, and QEP's trees and ablation."""
 
 import json
 from statistics import fmean
 
 from benchmarks.tasks import PLANTS
-from leaderboard.tables.common import ROOT, Table, listed, means, score, score_form, select, with_interval
-from zoo.report.statistics import differ
+from leaderboard.tables.common import ROOT, Table, listed, means, score, score_form, select, side_by_side
 from zoo.scoring.result import Result
 
 PAGE = "docs/qep-results.md"
@@ -24,7 +23,7 @@ FLOORS = {
     "InvertedPendulum-v5": 950,
     "Hopper-v5": 1000,
 }
-LARGER = ("HalfCheetah-v5", "Walker2d-v5")
+LARGER = ("HalfCheetah-v5", "Walker2d-v5", "MinAtar/SpaceInvaders-v1")
 DISGUISES = {
     None: "none",
     "LargeRewards": "rewards × 1,000",
@@ -59,7 +58,7 @@ def tables() -> list[Table]:
     ]
     ablation = [[name, *(_spread(_ablated(env, own)) for env in ABLATED)] for name, own in ABLATIONS.items()]
     return [
-        Table("docs/results.md", "task | steps | QEP | DQN | PPO", [*map(_compared, (*FLOORS, *LARGER))]),
+        Table("docs/results.md", "task | steps | QEP | DQN | PPO | SAC", [*map(_compared, (*FLOORS, *LARGER))]),
         Table(PAGE, "task | steps | floor | return | by seed", suite),
         Table(PAGE, f"disguise | {' | '.join(DISGUISED)}", disguises),
         Table(
@@ -76,12 +75,8 @@ def _runs(env: str, disguise: str | None = None) -> list[Result]:
 
 
 def _compared(env: str) -> list[str]:
-    runs = [_runs(env), *(select(f"untuned/{algo}", env) for algo in ("dqn", "ppo"))]
-    cells = [with_interval(own) if own else "" for own in runs]
-    best, *others = sorted(filter(None, runs), key=score, reverse=True)
-    if all(differ(means(best), means(other)) for other in others):
-        cells[runs.index(best)] = f"**{with_interval(best)}**"
-    return [env, f"{runs[0][0].config['n_timesteps']:,}", *cells]
+    runs = [_runs(env), *(select(f"untuned/{algo}", env) for algo in ("dqn", "ppo", "sac"))]
+    return [env, f"{runs[0][0].config['n_timesteps']:,}", *side_by_side(runs)]
 
 
 def _ablated(env: str, settings: dict[str, object]) -> list[Result]:
