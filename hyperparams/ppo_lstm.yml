@@ -26,14 +26,6 @@ Pendulum-v1:
   gamma: 0.9
   learning_rate: 1e-3
 
-MountainCarContinuous-v0:
-  <<: *default
-  n_timesteps: 102_400
-  n_envs: 8
-  n_steps: 128
-  use_sde: true
-  gamma: 0.999
-
 CartPoleNoVel-v1:
   <<: *default
   n_timesteps: 153_600

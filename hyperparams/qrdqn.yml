@@ -22,16 +22,6 @@ Acrobot-v1:
   <<: *default
   n_timesteps: 100_000
 
-MountainCar-v0:
-  <<: *default
-  n_timesteps: 120_000
-  gradient_steps: 8
-  buffer_size: 10_000
-  learning_rate: 4e-3
-  gamma: 0.98
-  target_update_interval: 600
-  policy_kwargs: {net_arch: [256, 256], n_quantiles: 16}
-
 atari:
   n_timesteps: 5_000_000
   env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper
