@@ -1,6 +1,6 @@
 """An evolution strategy on an MLP. Its twin is ``sb3_ext.common.evolution``, which explains the kinds of noise.
 
-First run the unperturbed network by ``mlp.forward`` on every block. For each member, call ``perturb``, then
+First run the unperturbed network by ``mlp.forward`` on every block. For each member in order, call ``perturb``, then
 ``member_forward`` on each block, and write the block's loss to ``losses``. The step ends with ``estimate_gradient``.
 """
 
@@ -28,6 +28,7 @@ class Population(NamedTuple):
     losses: np.ndarray  # [P, blocks, 16]: of each sample, and 0 in the lanes past the batch's end
     direction: np.ndarray  # shaped as the parameters
     ranks: np.ndarray  # [P, 16]
+    first_sums: np.ndarray  # [blocks, units, 16]: the first layer before node noise, which all members share
 
 
 def make_population(net: Network, size: int, sigma: float, noise: str, by_rank: bool) -> Population:
@@ -35,7 +36,8 @@ def make_population(net: Network, size: int, sigma: float, noise: str, by_rank: 
     parameters = net.parameters if noise == "node" else zeros(len(net.parameters))
     member = net._replace(parameters=parameters, tape=zeros(1, *net.tape.shape[1:]))
     buffers = zeros(size, len(net.tape), BLOCK), zeros(len(net.parameters)), zeros(size, BLOCK)
-    return Population(net, member, NOISES.index(noise), float(sigma), bool(by_rank), *buffers)
+    first_sums = zeros(len(net.tape), net.layers[0]["n_out"], BLOCK)
+    return Population(net, member, NOISES.index(noise), float(sigma), bool(by_rank), *buffers, first_sums)
 
 
 @inlined
@@ -77,9 +79,13 @@ def member_forward(population: Population, noise: np.ndarray, member: int, input
     for index in range(len(net.layers)):
         layer = net.layers[index]
         first, floor, noisy = BLOCK * block + layer.output, layer.floor, population.kind == _NODE and layer.kind < RELU
-        x = apply_layer(net, layer, x, tape, np.nan if noisy else floor)
+        shared = noisy and index == 0
+        sums = row_at(population.first_sums, block) if shared else tape
+        if member == 0 or not shared:
+            sums = apply_layer(net, layer, x, sums, np.nan if noisy else floor)
+        x = tape + layer.output
         for j in range(layer.n_out if noisy else 0):
-            x[j] = rectify(x[j] + row_at(draws, first + j)[0] * sigma, floor)
+            x[j] = rectify(sums[j] + row_at(draws, first + j)[0] * sigma, floor)
     return x
 
 
