@@ -19,6 +19,8 @@ from sb3_ext.qep.actors import Search
 from sb3_ext.qep.policies import QEPPolicy
 from sb3_ext.qep.tree import Tree
 
+_MANY_FEATURES = 128
+
 
 class Learner:
     """Trains a model's networks from its replay buffer. It has no state of its own, so it can be replaced freely.
@@ -34,7 +36,9 @@ class Learner:
         # Node noise follows a softmax's value so closely that it saturates on the critic's first, wrong choices.
         saturates = model.es_noise == "node" and discrete and self.fitness != "greedy"
         self.noise: Noise = "rank_one" if saturates else model.es_noise
-        default_size = 256 if isinstance(actor, Tree) else 4 if is_mlp and self.noise == "node" else 64
+        # With many inputs, four members' noise keeps the actor far below its critic, and more of them cost little.
+        node_size = 32 if self.policy.encoder.size > _MANY_FEATURES else 4
+        default_size = 256 if isinstance(actor, Tree) else node_size if is_mlp and self.noise == "node" else 64
         self.population_size = model.population_size or default_size
         settings = self.population_size, model.sigma, model.mirrored, self.noise, model.fitness_shaping
         self.strategy = EvolutionStrategy(actor, *settings) if isinstance(actor, nn.Sequential) else None

@@ -59,7 +59,7 @@ class QEP(CompilingAlgorithm, ReplayLearner):
         to 1.
     :param es_interval: the number of critic updates between steps of the evolution strategy
     :param population_size: the number of perturbed actors in such a step, which must be even if ``mirrored``. None is 4
-        with node noise, 256 mutants for a tree, and otherwise 64.
+        with node noise, or 32 if the actor has over 128 inputs; 256 mutants for a tree; and otherwise 64.
     :param sigma: the standard deviation of the perturbations
     :param mirrored: whether to score each perturbation together with its negative
     :param es_noise: how an MLP actor is perturbed. ``"node"`` perturbs its biases, anew in each state. ``"rank_one"``

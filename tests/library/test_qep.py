@@ -180,6 +180,13 @@ def test_six_choices_of_ten_cost_sixty_outputs():
     assert (policy.actor[-1].out_features, policy.q_net[-1].out_features) == (60, 2 * 61)
 
 
+@pytest.mark.parametrize(("inputs", "asked", "members"), [(128, None, 4), (129, None, 32), (129, 8, 8)])
+def test_an_actor_with_many_inputs_gets_a_larger_population(inputs, asked, members):
+    env = gym.Env()
+    env.observation_space, env.action_space = spaces.MultiBinary(inputs), spaces.Discrete(2)
+    assert QEP("MlpPolicy", env, population_size=asked)._learner.strategy.population_size == members
+
+
 class Forbidden(gym.Env):
     """Action 1 pays 10 but is allowed only in the first step. In the second, the last, action 0 pays 1."""
 
