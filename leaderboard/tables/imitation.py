@@ -45,8 +45,8 @@ def tables() -> list[Table]:
     ]
     return [
         Table(PAGE, "environment | expert | random actions' return | expert's return", ends),
-        Table(PAGE, f"few episodes | {' | '.join(LEARNERS)}", _by_seed(LEARNERS, FEW)),
-        Table(PAGE, "ten episodes | AdVIL | BC", _by_seed((ADVIL, BC), TEN)),
+        Table(PAGE, f"few episodes | {' | '.join(LEARNERS)}", _ranges(LEARNERS, FEW)),
+        Table(PAGE, "ten episodes | AdVIL | BC", _ranges((ADVIL, BC), TEN)),
         Table(PAGE, "episodes | difference | mean | 95% interval over seeds | over tasks", differences),
         Table(PAGE, "episodes | AdVIL | BC | AdVIL by seed | BC by seed", _recorded()),
         Table(PAGE, "environment | 1 episode | 3 | 10", meta),
@@ -54,10 +54,10 @@ def tables() -> list[Table]:
     ]
 
 
-def _by_seed(learners: tuple[str, ...], counts: dict[str, int]) -> list[list[str]]:
+def _ranges(learners: tuple[str, ...], counts: dict[str, int]) -> list[list[str]]:
     columns = [shares(learner, counts) for learner in learners]
     rows = [
-        [env, *(f"{fmean(seeds):z.2f} ({listed(seeds)})" for seeds in cells)]
+        [env, *(f"{fmean(seeds):z.2f} ({min(seeds):z.2f} to {max(seeds):z.2f})" for seeds in cells)]
         for env, *cells in zip(TASKS, *columns, strict=True)
     ]
     return [*rows, ["mean", *(f"{fmean(map(fmean, column)):.2f}" for column in columns)]]

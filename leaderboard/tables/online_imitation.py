@@ -32,7 +32,8 @@ def tables() -> list[Table]:
     for env, count, no_actions in FEW:
         results = adril(env, count, no_actions)
         ours, given = scaled(results), f"{count}{', states alone' * no_actions}"
-        clone = "" if no_actions else f"{fmean(scaled(select('imitation/bc', env, n_demos=count))):.2f}"
+        clones = select("imitation/bc", env, n_demos=count)[: len(results)]  # the same seeds have the same episodes
+        clone = "" if no_actions else f"{fmean(scaled(clones)):.2f}"
         few.append([env, given, f"{results[0].steps:,}", f"{fmean(ours):.2f}", clone, listed(ours)])
         headlines.append([env, given, f"{fmean(ours):.2f}", clone])
     rewards = [
