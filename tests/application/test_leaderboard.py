@@ -35,7 +35,7 @@ def test_leads_that_are_not_significant_are_named(zoo):
     assert [row["too_close_to"] for row in zoo("leaderboard --json").json["tables"][0]["rows"]] == [[], [1], [], [3]]
     assert "a2c has the highest mean, but its lead over dqn is not significant." in zoo("leaderboard").out
     assert "3 seeds are too few to trust an interval" in zoo("leaderboard").out
-    assert "Also too close to call: ppo and sac." in zoo("leaderboard").out
+    assert "Below the first row, too close to call: ppo and sac." in zoo("leaderboard").out
     for seed in range(3):
         write(f"other{seed}", "a2c", seed, 99.8 + seed, config={"gamma": 0.5})
     sentence = "a2c (rank 1) has the highest mean, but its lead over a2c (rank 2) or dqn is not significant."

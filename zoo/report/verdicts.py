@@ -57,7 +57,7 @@ def other_ties(table: Table) -> list[str]:
                 group += [rank] * all((min(rank, other), max(rank, other)) in ties for other in group)
             named.update(combinations(sorted(group), 2))
             groups.append(_named(table.rows, sorted(group), "and"))
-    return [f"Also too close to call: {'; '.join(groups)}."] if groups else []
+    return [f"Below the first row, too close to call: {'; '.join(groups)}."] if groups else []
 
 
 def _named(rows: Sequence[Row], ranks: list[int], last: str) -> str:
