@@ -63,6 +63,10 @@ def listed(numbers: Iterable[float], form: str = ".2f") -> str:
     return ", ".join(format(number, form) for number in numbers)
 
 
+def ranged(numbers: list[float], form: str = "z.2f") -> str:
+    return f"{min(numbers):{form}} to {max(numbers):{form}}"
+
+
 def score_form(results: list[Result]) -> str:
     """The format that shows their mean to three or four digits."""
     size = abs(score(results))

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from leaderboard.references import EXPERTS, REFERENCES
-from leaderboard.tables.common import Table, listed, means, score, select
+from leaderboard.tables.common import Table, listed, means, ranged, score, select
 from zoo.report.statistics import Interval, Strata, bootstrap_interval, mean_interval
 from zoo.scoring.result import Result
 
@@ -57,7 +57,7 @@ def tables() -> list[Table]:
 def _ranges(learners: tuple[str, ...], counts: dict[str, int]) -> list[list[str]]:
     columns = [shares(learner, counts) for learner in learners]
     rows = [
-        [env, *(f"{fmean(seeds):z.2f} ({min(seeds):z.2f} to {max(seeds):z.2f})" for seeds in cells)]
+        [env, *(f"{fmean(seeds):z.2f} ({ranged(seeds)})" for seeds in cells)]
         for env, *cells in zip(TASKS, *columns, strict=True)
     ]
     return [*rows, ["mean", *(f"{fmean(map(fmean, column)):.2f}" for column in columns)]]
