@@ -1,8 +1,7 @@
 # QEP's defaults, with one part changed at a time, on short budgets.
 algos: qep
 conf: default
-seeds: 3
-eval_freq: -1
+seeds: 10
 variants:
   - {}
   - {policy_kwargs: {popart: false}}
