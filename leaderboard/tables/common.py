@@ -88,4 +88,5 @@ def side_by_side(runs: list[list[Result]]) -> list[str]:
 
 
 def slowest(results: list[Result]) -> str:
-    return f"{max(result.train_seconds for result in results):,.0f} s"
+    seconds = max(result.train_seconds for result in results)
+    return f"{seconds:,.0f} s" if seconds >= 1 else "under 1 s"

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 
-from leaderboard.tables.common import Table, grouped, listed, means, score, select, slowest
+from leaderboard.tables.common import Table, grouped, means, ranged, score, select, slowest
 from zoo.scoring.result import Result
 
 PAGE = "docs/hierarchy-results.md"
@@ -32,9 +32,9 @@ def tables() -> list[Table]:
         for results in budgets(name, env)
     ]
     return [
-        Table(PAGE, "learner | labels | success | by seed", by_labels),
+        Table(PAGE, "learner | labels | success | range of the seeds", by_labels),
         Table(PAGE, " | ".join(BY_LABELS), [[labels_for(0.8, name) for name in BY_LABELS]]),
-        Table(PAGE, "task | learner | steps | labels | score | by seed | training", rows),
+        Table(PAGE, "task | learner | steps | labels | score | range of the seeds | training", rows),
     ]
 
 
@@ -61,7 +61,7 @@ def labels_for(success: float, name: str) -> str:
 
 def _cells(results: list[Result]) -> list[str]:
     form = ".1%" if results[0].metric == "success" else ".0f"
-    return [f"{labels(results):,.0f}", format(score(results), form), listed(means(results), form)]
+    return [f"{labels(results):,.0f}", format(score(results), form), ranged(means(results), form)]
 
 
 def plot() -> Figure:
