@@ -1,6 +1,6 @@
 """Tasks that need memory."""
 
-from leaderboard.tables.common import Table, means, score, select, with_interval
+from leaderboard.tables.common import Table, means, ranged, score, select, with_interval
 from zoo.scoring.result import Result
 
 PAGE = "docs/memory-results.md"
@@ -53,8 +53,7 @@ def _seeds(results: list[Result]) -> str:
     if not results:
         return "not run"
     form = ".0f" if abs(score(results)) > 10 else ".2f"
-    worst, best = (format(end(means(results)), form) for end in (min, max))
-    return f"{score(results):{form}} ({worst} to {best}, {len(results)} seeds)"
+    return f"{score(results):{form}} ({ranged(means(results), form)}, {len(results)} seeds)"
 
 
 def _interval(results: list[Result]) -> str:
