@@ -34,4 +34,4 @@ runs:
       learning_rate: lin_5e-3
   - {algos: dqn, conf: leaderboard/hyperparams/dqn_rooms.yml, seeds: 5, params: {compiled: false}}
   - &pixels {algos: hg_dagger, envs: RoomsPixels-v0, seeds: 5, params: {compiled: false}}  # no kernel trains a CNN
-  - {<<: *pixels, envs: MontezumaRoom-v0, seeds: 3}
+  - {<<: *pixels, envs: MontezumaRoom-v0}
