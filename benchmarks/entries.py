@@ -113,7 +113,8 @@ def _entry(algo: str, name: str) -> Entry:
     overrides = Located()
     for key, value in settings.items():
         overrides.put(key, value, __file__)
-    options = Options(eval_freq=-1, final_episodes=20 if name == "atari" else None)
+    # A checkpoint with a buffer of Atari's frames takes seconds to write.
+    options = Options(eval_freq=-1, final_episodes=20 if name == "atari" else None, checkpoint_seconds=600)
     return Entry(f"{algo}'s {name}", overrides, UNTUNED if name == "default" else None, [0], options)
 
 
