@@ -19,6 +19,7 @@ runs:
   - {algos: *box, envs: [HalfCheetah-v5, Walker2d-v5], n_timesteps: 100_000}
   - {algos: sac, envs: Pendulum-v1, n_timesteps: 30_000, seeds: 5}
   - {algos: sac, envs: InvertedPendulum-v5, n_timesteps: 50_000, seeds: 3}
+  - {algos: sac, envs: Hopper-v5, n_timesteps: 300_000, seeds: 3}
   - {algos: sac, envs: [HalfCheetah-v5, Walker2d-v5], n_timesteps: 100_000, seeds: 3}
 
   # Tasks in physical units that no default was tuned on.
