@@ -55,7 +55,7 @@ MATCH_FLOORS = {"random": 0.75, "mcts": 0.5, "perfect": 0.4}
 
 # A `default` or `atari` entry has no task, so it gets a small one and a part of its budget.
 _CART, _PENDULUM = {"env": "CartPole-v1", "n_timesteps": 50_000}, {"env": "Pendulum-v1", "n_timesteps": 15_000}
-_BREAKOUT = {"env": "BreakoutNoFrameskip-v4", "n_timesteps": 300_000}
+_BREAKOUT_STEPS = {"dqn": 175_000, "qrdqn": 250_000, "qep": 150_000}
 _DEFAULT_TASKS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("sac", "td3", "ddpg", "tqc", "crossq"), _PENDULUM),
     **{algo: {"env": "Hopper-v5"} for algo in ("advil", "bc", "adril")},
@@ -104,8 +104,8 @@ def _write(row: Row) -> None:
 
 def _entry(algo: str, name: str) -> Entry:
     """Return the run that checks an entry."""
-    task = _DEFAULT_TASKS.get(algo, _CART) if name == "default" else _BREAKOUT if name == "atari" else {"env": name}
-    settings = {"algo": algo} | task
+    breakout = {"env": "BreakoutNoFrameskip-v4", "n_timesteps": _BREAKOUT_STEPS.get(algo, 300_000)}
+    settings = {"algo": algo} | {"default": _DEFAULT_TASKS.get(algo, _CART), "atari": breakout}.get(name, {"env": name})
     if name in _GAMES:
         settings["env_kwargs"] = {"game": _GAMES[name]}
     if algo == "ppo_mask" and name != "TicTacToe-v0" and name.startswith(("Tic", "Connect")):
