@@ -28,3 +28,5 @@ atari:
   frame_stack: 4
   buffer_size: 50_000
   learning_starts: 50_000
+  learning_rate: 1e-4
+  target_update_interval: 2000
