@@ -30,7 +30,7 @@ test-wheel:
 	PYTHON=$(PYTHON) .ci/installs wheel
 
 test-installs:
-	PYTHON=$(PYTHON) .ci/installs wheel git extras
+	PYTHON=$(PYTHON) .ci/installs wheel git extras imitation
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
