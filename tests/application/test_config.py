@@ -431,10 +431,9 @@ def test_every_shipped_entry_is_valid(algo):
         config.policy_class_and_kwargs(entry.get("policy", spec.policies["vector"]))
 
 
-def test_every_shipped_entry_except_for_atari_has_been_run_as_it_stands_and_learns():
+def test_every_shipped_entry_has_been_run_as_it_stands_and_learns():
     record = read_record()
-    shipped = {key: digest for key, digest in digests().items() if key[1] != "atari" or key in record}
-    assert {key: row.digest for key, row in record.items()} == shipped, "python -m benchmarks.entries --skip atari"
+    assert {key: row.digest for key, row in record.items()} == digests(), "python -m benchmarks.entries"
     assert [row for row in record.values() if row.score < row.floor] == []
 
 
